@@ -1,0 +1,8 @@
+apiVersion: v2
+name: hostmark
+description: An admission webhook that stamps tenants' apps with their host and credentials, and refuses edits of them
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+# matchConditions are stable from 1.30. The suffix admits versions such as 1.34.3-eks-1.
+kubeVersion: ">=1.30.0-0"

@@ -1,0 +1,50 @@
+{{/* One entry of `webhooks`. Takes a dict of `root`, the chart's context, and `endpoint`. */}}
+{{- define "hostmark.admission.webhook" -}}
+{{- $webhook := .root.Values.webhook -}}
+name: {{ .endpoint }}.hostmark.dev
+admissionReviewVersions: [v1]
+sideEffects: None
+failurePolicy: {{ $webhook.failurePolicy }}
+timeoutSeconds: {{ $webhook.timeoutSeconds }}
+clientConfig:
+  {{- include "hostmark.admission.clientConfig" . | trim | nindent 2 }}
+rules:
+  {{- include "hostmark.admission.rules" .root | trim | nindent 2 }}
+matchConditions:
+  # Removing a finalizer is an UPDATE. Skipping it lets deletions finish while the webhook is down.
+  - name: not-just-finalizing
+    expression: >-
+      oldObject == null ||
+      !has(oldObject.metadata.deletionTimestamp) ||
+      object.?spec != oldObject.?spec
+{{- end }}
+
+{{- define "hostmark.admission.clientConfig" -}}
+{{- $webhook := .root.Values.webhook }}
+{{- if not $webhook.url }}
+service:
+  name: {{ include "hostmark.webhook.name" .root }}
+  namespace: {{ .root.Release.Namespace | quote }}
+  port: {{ $webhook.port }}
+  path: /{{ .endpoint }}
+{{- else if hasPrefix "https://" $webhook.url }}
+url: {{ printf "%s/%s" (trimSuffix "/" $webhook.url) .endpoint | quote }}
+{{- else }}
+  {{- fail (printf "webhook.url is %q, but the API server calls only https:// URLs" $webhook.url) }}
+{{- end }}
+{{- with $webhook.tls.caBundle }}
+  {{- if not (contains "-----BEGIN CERTIFICATE-----" .) }}
+    {{- fail "webhook.tls.caBundle must be PEM text, not base64 or a path, as in --set-file webhook.tls.caBundle=ca.crt" }}
+  {{- end }}
+caBundle: {{ b64enc . }}
+{{- end }}
+{{- end }}
+
+{{- define "hostmark.admission.rules" -}}
+{{- range $i, $kind := .Values.config.kinds }}
+- operations: [CREATE, UPDATE]
+  apiGroups: [{{ .group | required (printf "config.kinds[%d].group is required" $i) | quote }}]
+  apiVersions: [{{ .version | required (printf "config.kinds[%d].version is required" $i) | quote }}]
+  resources: [{{ .resource | required (printf "config.kinds[%d].resource is required" $i) | quote }}]
+{{- end }}
+{{- end }}

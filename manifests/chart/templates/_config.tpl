@@ -1,0 +1,10 @@
+{{/* The config file. Only what the chart relies on is checked here; hostmark checks the rest at start. */}}
+{{- define "hostmark.config" -}}
+{{- if not .Values.config.baseDomain }}
+  {{- fail "config.baseDomain is required: it is the domain under which apps get their hosts, as in --set config.baseDomain=apps.example.com" }}
+{{- end }}
+{{- if not .Values.config.kinds }}
+  {{- fail "config.kinds is empty: list at least one kind, or leave the key out for the default kinds" }}
+{{- end }}
+{{- toYaml .Values.config }}
+{{- end }}

@@ -1,0 +1,35 @@
+{{/* Short enough that a component's suffix still fits a Service's 63 characters. */}}
+{{- define "hostmark.fullname" -}}
+{{- $name := contains .Chart.Name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) -}}
+{{ $name | trunc 52 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "hostmark.labels" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "hostmark.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{- define "hostmark.webhook.name" -}}
+{{ include "hostmark.fullname" . }}-webhook
+{{- end }}
+
+{{- define "hostmark.webhook.labels" -}}
+{{ include "hostmark.labels" . }}
+app.kubernetes.io/component: webhook
+{{- end }}
+
+{{- define "hostmark.webhook.selector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: webhook
+{{- end }}
+
+{{- define "hostmark.webhook.secretName" -}}
+{{ .Values.webhook.tls.secretName | default (printf "%s-tls" (include "hostmark.webhook.name" .)) }}
+{{- end }}

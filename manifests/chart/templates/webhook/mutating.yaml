@@ -1,0 +1,16 @@
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ include "hostmark.fullname" . }}
+  labels:
+    {{- include "hostmark.webhook.labels" . | nindent 4 }}
+webhooks:
+  {{- if .Values.webhook.singleCall }}
+  - {{ include "hostmark.admission.webhook" (dict "root" . "endpoint" "admit") | indent 4 | trim }}
+    # With no validator, only a second call shows what a later mutator did to a stamp.
+    reinvocationPolicy: IfNeeded
+  {{- else }}
+  - {{ include "hostmark.admission.webhook" (dict "root" . "endpoint" "mutate") | indent 4 | trim }}
+    # The validator catches a later mutator that rewrites a stamp.
+    reinvocationPolicy: Never
+  {{- end }}
