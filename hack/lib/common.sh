@@ -17,3 +17,9 @@ bad_usage() {
   log "${0##*/}: $* (see --help)"
   exit 2
 }
+
+# quietly COMMAND... shows the command's output only if it fails.
+quietly() {
+  local output
+  output=$("$@" 2>&1) || die "'$*' failed: $output"
+}
