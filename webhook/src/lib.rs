@@ -1,0 +1,35 @@
+//! The admission half of hostmark: everything that follows from the request alone.
+//!
+//! ```text
+//! bytes ─ request ─ instance ─┬─ stamp (host) ──────── patch ────┬─ reply ─ bytes
+//!                             └─ invariants, rules ─── refusals ─┘
+//! ```
+//!
+//! [`Admission::review`] is the whole decision. It is synchronous and does no I/O, so the
+//! [`server`] and the offline command give the same answers.
+//!
+//! This crate serves the `hostmark` binary and exports only what that needs.
+
+mod admit;
+mod case;
+mod host;
+mod instance;
+mod invariants;
+mod json;
+mod kinds;
+mod names;
+mod patch;
+mod path;
+mod refusal;
+mod reply;
+mod request;
+mod rules;
+pub mod server;
+mod stamp;
+#[cfg(test)]
+mod tests;
+
+pub use admit::{Admission, Phase};
+pub use kinds::{Kind, Kinds};
+pub use names::Domain;
+pub use reply::Reply;

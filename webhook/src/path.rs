@@ -1,0 +1,56 @@
+//! Dotted paths into an object, as the config names them.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+use crate::json::Json;
+
+/// A path such as `spec.database.version`. It always starts at `spec`.
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
+#[serde(try_from = "String")]
+pub struct SpecPath(String);
+
+impl SpecPath {
+    pub fn spec() -> Self {
+        Self("spec".to_owned())
+    }
+
+    pub fn below_spec(rest: &str) -> Self {
+        Self(format!("spec.{rest}"))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.split('.')
+    }
+
+    /// The value at this path, given the object's `spec`.
+    pub fn within<'a>(&self, spec: Option<Json<'a>>) -> Option<Json<'a>> {
+        self.keys().skip(1).try_fold(spec?, Json::get)
+    }
+}
+
+impl TryFrom<String> for SpecPath {
+    type Error = String;
+
+    fn try_from(path: String) -> Result<Self, String> {
+        // Index and wildcard syntax would be taken for a key, match nothing and guard nothing.
+        let plain = |key: &str| {
+            !key.is_empty() && !key.contains(|c: char| c.is_whitespace() || "[]*,".contains(c))
+        };
+        if path.split('.').next() == Some("spec") && path.split('.').all(plain) {
+            Ok(Self(path))
+        } else {
+            Err(format!(
+                "{path:?} is not a path: write field names joined by dots, starting at spec, \
+                 such as spec.database.version"
+            ))
+        }
+    }
+}
+
+impl fmt::Display for SpecPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

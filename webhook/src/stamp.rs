@@ -1,0 +1,111 @@
+//! The fields that hostmark owns, and the patch that brings an object to them.
+
+use std::borrow::Cow;
+
+use crate::{
+    case::Case,
+    host,
+    names::{self, MAX_NAME_WITH_CREDENTIALS},
+    patch::Patch,
+    refusal::{Reason, Refusal, quoted},
+};
+
+const SECRET_FIELD: &str = "credentialsSecretName";
+
+/// What hostmark's fields must hold once the object is stored.
+pub struct Stamps<'a> {
+    case: Case<'a>,
+    name: Cow<'a, str>,
+    pub host: Option<String>,
+    secret_name: Option<String>,
+    /// Says so where a stamp is not what the client sent or would expect.
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Stamps<'a> {
+    /// Refuses an edit of a stamp, and an object that cannot be named.
+    pub fn decide(case: Case<'a>) -> Result<Self, Refusal> {
+        case.tenant()?;
+        case.new.well_typed()?;
+        let name = name(case)?;
+        let mut warnings = Vec::new();
+        let host = host::decide(case, &name, &mut warnings)?;
+        let secret_name = case.kind.credentials.then(|| secret_name(case, &name, &mut warnings));
+        Ok(Self { case, name, host, secret_name: secret_name.transpose()?, warnings })
+    }
+
+    /// Each stamp that the object lacks: its path below the root, what it holds, what it should.
+    fn missing(&self) -> impl Iterator<Item = (&'static str, &str, &str)> {
+        let new = self.case.new;
+        [(host::FIELD, &new.fqdn, &self.host), (SECRET_FIELD, &new.secret_name, &self.secret_name)]
+            .into_iter()
+            .map(|(field, sent, wanted)| {
+                (field, sent.as_deref().unwrap_or_default(), wanted.as_deref().unwrap_or_default())
+            })
+            .filter(|(_, sent, wanted)| sent != wanted)
+    }
+
+    pub fn patch(&self) -> Patch<'a> {
+        let Case { kind, new, .. } = self.case;
+        let mut patch = Patch::default();
+        if new.name.is_none() {
+            patch.set(["metadata", "name"], self.name.to_string());
+        }
+        for (field, _, wanted) in self.missing() {
+            patch.set(kind.root_keys().chain(field.split('.')), wanted.to_owned());
+        }
+        if let Some(finalizer) = self.missing_finalizer() {
+            patch.append(["metadata", "finalizers"], finalizer);
+        }
+        patch
+    }
+
+    /// For the validating phase, where whatever is missing was lost after the mutating one.
+    pub fn refuse_missing(&self) -> impl Iterator<Item = Refusal> {
+        self.missing().map(|(field, sent, wanted)| {
+            let text = format!(
+                "is {} but must be {}; hostmark's mutating webhook must run, and no other may rewrite it",
+                quoted(sent),
+                quoted(wanted),
+            );
+            Reason::NotStamped.at(self.case.kind.field(field), text)
+        })
+    }
+
+    fn missing_finalizer(&self) -> Option<&'a str> {
+        let Case { config, new, .. } = self.case;
+        let finalizer = config.finalizer.as_deref()?;
+        let bridged = matches!(new.oidc.mode.as_deref(), Some("byo" | "platform"));
+        // The API server refuses a new finalizer on a terminating object.
+        (bridged && !self.case.terminating() && !new.has_finalizer(finalizer)).then_some(finalizer)
+    }
+}
+
+fn name(case: Case<'_>) -> Result<Cow<'_, str>, Refusal> {
+    match (&case.new.name, &case.new.generate_name) {
+        (Some(name), _) => Ok(Cow::Borrowed(name)),
+        (None, Some(base)) if case.old.is_none() => Ok(names::generate(base).into()),
+        _ => Err(Reason::BadName.at("metadata.name", "is empty; set it, or metadata.generateName")),
+    }
+}
+
+fn secret_name(case: Case<'_>, name: &str, warnings: &mut Vec<String>) -> Result<String, Refusal> {
+    if name.len() > MAX_NAME_WITH_CREDENTIALS {
+        let text = format!(
+            "is too long to name a Secret after; use at most {MAX_NAME_WITH_CREDENTIALS} characters"
+        );
+        return Err(Reason::BadName.at("metadata.name", text));
+    }
+    let computed = names::credentials_secret_name(name);
+    if let Some(sent) = case.new.secret_name.as_deref().filter(|sent| *sent != computed) {
+        let (field, sent, computed) =
+            (case.kind.field(SECRET_FIELD), quoted(sent), quoted(&computed));
+        if case.old.is_some_and(|old| old.secret_name != case.new.secret_name) {
+            let text =
+                format!("cannot be set to {sent}, because it is always {computed}; leave it out");
+            return Err(Reason::SecretNameChanged.at(field, text));
+        }
+        warnings.push(format!("{field}: replaced {sent} with {computed}"));
+    }
+    Ok(computed)
+}

@@ -1,0 +1,170 @@
+//! Tables and properties on the whole decision, through the bytes that an API server would send.
+
+mod bad_input;
+mod invariants;
+mod properties;
+mod rules;
+mod stamps;
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::{Admission, Kinds, Phase, Reply};
+
+const HOST: &str = "shop-37a8eec1ce19.apps.example.com";
+const EARLIER_HOST: &str = "shop-37a8eec1ce19.old.example.com";
+const SECRET: &str = "cloud-credentials-shop";
+const FINALIZER: &str = "example.com/bridge";
+
+/// One kind, `App`, with `changes` merged into its config.
+fn kinds(changes: &Value) -> Result<Kinds, String> {
+    let kind = json!({
+        "group": "example.com", "version": "v1", "kind": "App", "resource": "apps",
+        "credentials": true, "immutable": ["spec.name", "spec.database.version"],
+    });
+    serde_json::from_value(json!([with(&kind, changes.clone())])).map_err(|error| error.to_string())
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "callers write a literal")]
+fn policy(changes: Value) -> Admission {
+    let mut admission = Admission::new("apps.example.com".parse().unwrap());
+    admission.accepted_base_domains = vec!["old.example.com".parse().unwrap()];
+    admission.kinds = Arc::new(kinds(&changes).unwrap());
+    admission
+}
+
+fn plain() -> Admission {
+    policy(json!({}))
+}
+
+/// `object` after a JSON merge patch.
+#[expect(clippy::needless_pass_by_value, reason = "callers write a literal")]
+fn with(object: &Value, changes: Value) -> Value {
+    let mut object = object.clone();
+    json_patch::merge(&mut object, &changes);
+    object
+}
+
+fn app() -> Value {
+    json!({"metadata": {"name": "shop"}, "spec": {"name": "shop"}})
+}
+
+fn stamped() -> Value {
+    with(&app(), json!({"spec": {"expose": {"fqdn": HOST}, "credentialsSecretName": SECRET}}))
+}
+
+fn terminating(object: &Value) -> Value {
+    with(object, json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}))
+}
+
+/// An `AdmissionReview` to send.
+#[derive(Clone, Debug)]
+struct Write(Value);
+
+fn create(object: &Value) -> Write {
+    Write(json!({
+        "kind": "AdmissionReview",
+        "apiVersion": "admission.k8s.io/v1",
+        "request": {
+            "uid": "u-1",
+            "kind": {"group": "example.com", "version": "v1", "kind": "App"},
+            "namespace": "default",
+            "operation": "CREATE",
+            "userInfo": {"username": "tenant"},
+            "object": object,
+            "oldObject": null,
+        },
+    }))
+}
+
+fn update(old: &Value, new: &Value) -> Write {
+    create(new).set("operation", "UPDATE").set("oldObject", old.clone())
+}
+
+impl Write {
+    fn set(mut self, field: &str, value: impl Into<Value>) -> Self {
+        self.0["request"][field] = value.into();
+        self
+    }
+
+    fn send(&self, policy: &Admission, phase: Phase) -> Answer {
+        let reply = policy.review(phase, self.0.to_string().as_bytes());
+        let mut object = self.0["request"]["object"].clone();
+        if let Some(patch) = reply.patch() {
+            json_patch::patch(&mut object, patch).unwrap();
+        }
+        Answer { reply, object }
+    }
+
+    /// Both phases in turn, as an API server calls them. `/admit` must come to the same.
+    #[track_caller]
+    fn admit(&self, policy: &Admission) -> Answer {
+        let mut answer = self.send(policy, Phase::Mutate);
+        if answer.reply.refusals.is_empty() {
+            let second = self
+                .clone()
+                .set("object", answer.object.clone())
+                .send(policy, Phase::Validate)
+                .reply;
+            assert!(second.patch.is_none(), "a validator may not patch");
+            second.warnings.iter().for_each(|warning| answer.reply.warn(warning));
+            answer.reply.refusals = second.refusals;
+        }
+        let single = self.send(policy, Phase::Admit).reply;
+        assert_eq!(single.refusal(), answer.reply.refusal(), "{self:?}");
+        assert_eq!(single.patch(), answer.reply.patch(), "{self:?}");
+        assert_eq!(single.warnings, answer.reply.warnings, "{self:?}");
+        answer
+    }
+}
+
+struct Answer {
+    reply: Reply,
+    /// The object after the patch.
+    object: Value,
+}
+
+impl Answer {
+    #[track_caller]
+    fn stored(&self) -> &Value {
+        assert_eq!(self.reply.refusal(), None);
+        &self.object
+    }
+
+    #[track_caller]
+    fn host(&self) -> &Value {
+        &self.stored()["spec"]["expose"]["fqdn"]
+    }
+
+    #[track_caller]
+    fn untouched(&self) -> &Self {
+        assert_eq!((self.reply.refusal(), self.reply.patch()), (None, None));
+        self
+    }
+
+    #[track_caller]
+    fn refused(&self, words: &str) -> &Self {
+        let refusal = self.reply.refusal().expect("a refusal");
+        assert!(refusal.contains(words), "{refusal:?} lacks {words:?}");
+        self
+    }
+
+    #[track_caller]
+    fn warned(&self, words: &str) -> &Self {
+        self.stored();
+        let warnings = self.reply.warnings();
+        assert!(
+            warnings.iter().any(|warning| warning.contains(words)),
+            "{warnings:?} lack {words:?}"
+        );
+        self
+    }
+
+    #[track_caller]
+    fn silent(&self) -> &Self {
+        self.stored();
+        assert_eq!(self.reply.warnings(), [""; 0]);
+        self
+    }
+}

@@ -1,0 +1,81 @@
+//! Reviews that no healthy API server sends.
+
+use super::*;
+
+#[track_caller]
+fn assert_refused(body: &[u8], uid: &str, words: &str) {
+    for phase in [Phase::Mutate, Phase::Validate, Phase::Admit] {
+        let reply = plain().review(phase, body);
+        assert_eq!(reply.uid, uid);
+        Answer { reply, object: Value::Null }.refused(words);
+    }
+}
+
+#[track_caller]
+fn assert_write_refused(write: &Write, words: &str) {
+    assert_refused(write.0.to_string().as_bytes(), "u-1", words);
+}
+
+#[test]
+fn a_body_cut_anywhere_echoes_the_uid_once_it_is_whole() {
+    let body = create(&app()).0.to_string();
+    let uid_ends = body.find("u-1\"").unwrap() + 4;
+    for length in 0..body.len() {
+        let uid = if length >= uid_ends { "u-1" } else { "" };
+        assert_refused(&body.as_bytes()[..length], uid, "review: is malformed");
+    }
+}
+
+#[test]
+fn what_is_not_a_v1_review() {
+    assert_refused(b"null", "", "expected an AdmissionReview");
+    assert_refused(b"{\"request\": {\"uid\": \"u-1\", \"x\": \"\xff\"}}", "u-1", "invalid utf-8");
+    let beta = Write(with(&create(&app()).0, json!({"apiVersion": "admission.k8s.io/v1beta1"})));
+    assert_write_refused(&beta, "admissionReviewVersions: [v1]");
+    assert_write_refused(&create(&app()).set("operation", "PATCH"), "unknown variant `PATCH`");
+    assert_write_refused(&create(&Value::Null), "request.object: is missing");
+    assert_write_refused(&update(&Value::Null, &app()), "request.oldObject: is missing");
+    assert_write_refused(&create(&json!([])), "object: is a list");
+}
+
+#[test]
+fn a_mistyped_field_is_named() {
+    for (pointer, value, words) in [
+        ("/spec", json!(null), "spec: is null; make it an object"),
+        ("/spec", json!("x"), "spec: is a string"),
+        ("/spec/expose", json!(null), "spec.expose: is null"),
+        ("/spec/expose", json!([]), "spec.expose: is a list"),
+        ("/spec/expose/fqdn", json!(1), "spec.expose.fqdn: is a number; make it a string"),
+        ("/spec/credentialsSecretName", json!({}), "spec.credentialsSecretName: is an object"),
+        ("/metadata", json!(null), "metadata: is null"),
+        ("/metadata/name", json!(null), "metadata.name: is null"),
+        ("/metadata/name", json!(true), "metadata.name: is a boolean"),
+    ] {
+        let mut object = stamped();
+        *object.pointer_mut(pointer).unwrap() = value;
+        assert_write_refused(&create(&object), words);
+        assert_write_refused(&update(&app(), &object), words);
+    }
+}
+
+#[test]
+fn eight_mebibytes_work_and_one_more_byte_does_not() {
+    let padded = |length| create(&with(&app(), json!({"spec": {"pad": "x".repeat(length)}})));
+    let room = (8 << 20) - padded(0).0.to_string().len();
+    assert_eq!(padded(room).send(&plain(), Phase::Admit).host(), HOST);
+    assert_write_refused(&padded(room + 1), "larger than 8 MiB");
+}
+
+#[test]
+fn absurd_nesting_is_refused_and_deep_nesting_works() {
+    let nested = |depth, leaf| format!("{}{leaf}{}", "[".repeat(depth), "]".repeat(depth));
+    let body = |depth| {
+        let deep = |marker| with(&stamped(), json!({"spec": {"deep": marker}}));
+        let text = update(&deep("OLD"), &deep("NEW")).0.to_string();
+        text.replace("\"OLD\"", &nested(depth, 1)).replace("\"NEW\"", &nested(depth, 2))
+    };
+    assert_refused(body(1_000_000).as_bytes(), "u-1", "more than 128 levels deep");
+
+    let reads_all = policy(json!({"rules": [{"rule": "object != oldObject"}]}));
+    assert_eq!(reads_all.review(Phase::Admit, body(124).as_bytes()).refusal(), None);
+}
