@@ -1,0 +1,197 @@
+//! `hostmark review`: the webhook's own decision, on files.
+
+use std::{
+    collections::HashMap,
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::{Result, anyhow};
+use clap::{ValueEnum, builder::NonEmptyStringValueParser};
+use hostmark_webhook::{Admission, Phase};
+use serde_json::{Value, json};
+
+use super::BadUsage;
+use crate::{
+    config::Config,
+    files::{Document, Identity, objects_mut},
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  hostmark review --base-domain apps.example.com --tenant team-a app.yaml
+  helm template shop ./shop | hostmark review --config config.yaml --tenant team-a -
+  hostmark review --config config.yaml --old stored.yaml app.yaml";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// YAML or JSON files; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The tenant of every app [default: each one's metadata.namespace]
+    #[arg(long, env = "HOSTMARK_TENANT", value_parser = NonEmptyStringValueParser::new())]
+    tenant: Option<String>,
+    /// Stored objects; an app that is among them is reviewed as an update
+    #[arg(long, env = "HOSTMARK_OLD", value_name = "FILE")]
+    old: Vec<PathBuf>,
+    /// Which route to answer as
+    #[arg(long, env = "HOSTMARK_PHASE", default_value = "admit")]
+    phase: Route,
+    /// The format of stamped manifests
+    #[arg(long, short, env = "HOSTMARK_OUTPUT", default_value = "yaml")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Route {
+    Mutate,
+    Validate,
+    Admit,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Yaml,
+    Json,
+}
+
+pub fn run(args: &Args, config: &Config) -> Result<ExitCode> {
+    let reviewer = Reviewer::new(args, config).map_err(BadUsage)?;
+    let documents = Document::read_all(&args.files).map_err(BadUsage)?;
+
+    let (mut all_admitted, mut printed) = (true, Vec::new());
+    for Document { origin, mut value } in documents {
+        if value["kind"] == "AdmissionReview" {
+            let reply = reviewer.admission.review(reviewer.phase, value.to_string().as_bytes());
+            all_admitted &= reply.refusal().is_none();
+            printed.push(Format::Json.render(&serde_json::from_slice(&reply.to_json())?)?);
+            continue;
+        }
+        let mut admitted = true;
+        for object in objects_mut(&mut value) {
+            admitted &= reviewer.stamp(&origin, object)?;
+        }
+        if admitted {
+            printed.push(args.output.render(&value)?);
+        }
+        all_admitted &= admitted;
+    }
+
+    let separator = if args.output == Format::Yaml { "---\n" } else { "" };
+    match io::stdout().write_all(printed.join(separator).as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(if all_admitted { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+    }
+}
+
+impl Format {
+    fn render(self, value: &Value) -> Result<String> {
+        Ok(match self {
+            Self::Yaml => serde_saphyr::to_string(value)?,
+            Self::Json => serde_json::to_string_pretty(value)? + "\n",
+        })
+    }
+}
+
+struct Reviewer<'a> {
+    admission: Admission,
+    phase: Phase,
+    tenant: Option<&'a str>,
+    /// `None` without `--old`.
+    stored: Option<HashMap<Identity, Value>>,
+}
+
+impl<'a> Reviewer<'a> {
+    fn new(args: &'a Args, config: &Config) -> Result<Self> {
+        if args.files.iter().chain(&args.old).filter(|path| *path == "-").count() > 1 {
+            return Err(anyhow!("standard input (-) can be read only once"));
+        }
+        let phase = match args.phase {
+            Route::Mutate => Phase::Mutate,
+            Route::Validate => Phase::Validate,
+            Route::Admit => Phase::Admit,
+        };
+        let mut reviewer = Self {
+            admission: config.admission()?,
+            phase,
+            tenant: args.tenant.as_deref(),
+            stored: None,
+        };
+        if !args.old.is_empty() {
+            let mut stored = HashMap::new();
+            for mut document in Document::read_all(&args.old)? {
+                for object in objects_mut(&mut document.value) {
+                    stored.insert(reviewer.identity(object), object.take());
+                }
+            }
+            reviewer.stored = Some(stored);
+        }
+        Ok(reviewer)
+    }
+
+    /// An object without a namespace lands in the tenant's, as with `kubectl --namespace`.
+    fn identity(&self, object: &Value) -> Identity {
+        let mut identity = Identity::of(object);
+        if identity.namespace.is_empty() {
+            self.tenant.unwrap_or_default().clone_into(&mut identity.namespace);
+        }
+        identity
+    }
+
+    /// Stamps an object in place, and says whether it is admitted.
+    fn stamp(&self, origin: &str, object: &mut Value) -> Result<bool> {
+        let identity = self.identity(object);
+        let tell = |level, text: &str| eprintln!("{level}: {origin}: {identity}: {text}");
+        let (group, version) = identity.group_and_version();
+        if !self
+            .admission
+            .kinds
+            .iter()
+            .any(|kind| kind.group == group && kind.kind == identity.kind)
+        {
+            return Ok(true);
+        }
+
+        let tenant = self.tenant.unwrap_or(&identity.namespace);
+        if tenant.is_empty() {
+            tell(
+                "refused",
+                "metadata.namespace: is empty, so there is no tenant; set it, or pass --tenant",
+            );
+            return Ok(false);
+        }
+        if tenant != identity.namespace {
+            tell("warning", &format!("reviewed for tenant {tenant:?}, not for its own namespace"));
+        }
+        let old = self.stored.as_ref().and_then(|stored| stored.get(&identity));
+        if self.stored.is_some() && old.is_none() {
+            tell("warning", "not among the --old objects, so reviewed as a create");
+        }
+
+        let review = json!({
+            "apiVersion": "admission.k8s.io/v1",
+            "kind": "AdmissionReview",
+            "request": {
+                "uid": "offline",
+                "kind": {"group": group, "version": version, "kind": identity.kind},
+                "name": identity.name,
+                "namespace": tenant,
+                "operation": if old.is_some() { "UPDATE" } else { "CREATE" },
+                "userInfo": {"username": "", "groups": []},
+                "dryRun": true,
+                "object": object,
+                "oldObject": old,
+            },
+        });
+        let reply = self.admission.review(self.phase, review.to_string().as_bytes());
+        for warning in reply.warnings() {
+            tell("warning", warning);
+        }
+        if let Some(patch) = reply.patch() {
+            json_patch::patch(object, patch)?;
+        }
+        Ok(reply.refusal().inspect(|refusal| tell("refused", refusal)).is_none())
+    }
+}

@@ -1,0 +1,73 @@
+//! The config file. Each section's type lives with the code that reads it.
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::{Context, Result};
+use hostmark_webhook::{Admission, Domain, Kinds};
+use serde::Deserialize;
+
+use crate::{cli::ConfigArgs, files};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Config {
+    api_version: ApiVersion,
+    base_domain: Option<Domain>,
+    accepted_base_domains: Vec<Domain>,
+    pub tenancy: Tenancy,
+    pub kinds: Arc<Kinds>,
+    pub bridge: Bridge,
+}
+
+#[derive(Default, Deserialize)]
+enum ApiVersion {
+    #[default]
+    #[serde(rename = "hostmark.dev/v1alpha1")]
+    V1Alpha1,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Tenancy {
+    #[default]
+    Namespace,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Bridge {
+    enabled: bool,
+    finalizer: String,
+}
+
+impl Default for Bridge {
+    fn default() -> Self {
+        Self {
+            enabled: false,
+            finalizer: "infrastructure.kedge.faros.sh/application-bridge".to_owned(),
+        }
+    }
+}
+
+impl Config {
+    pub fn load(args: ConfigArgs) -> Result<Self> {
+        let file = args.config.as_deref().map(Self::read).transpose()?.unwrap_or_default();
+        Ok(Self { base_domain: args.base_domain.or(file.base_domain), ..file })
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        files::Source::read(path)?.single_document()
+    }
+
+    pub fn admission(&self) -> Result<Admission> {
+        let base_domain = self.base_domain.clone();
+        let mut admission =
+            Admission::new(base_domain.context(
+                "no base domain: set baseDomain in the config file, or pass --base-domain",
+            )?);
+        admission.accepted_base_domains.clone_from(&self.accepted_base_domains);
+        admission.kinds = self.kinds.clone();
+        admission.finalizer = self.bridge.enabled.then(|| self.bridge.finalizer.clone());
+        Ok(admission)
+    }
+}

@@ -1,0 +1,7 @@
+//! Reading the files that people write: the config, and manifests.
+
+mod manifests;
+mod source;
+
+pub use manifests::{Document, Identity, objects_mut};
+pub use source::Source;

@@ -1,0 +1,106 @@
+//! A YAML or JSON file, read as kubectl would read it, with errors that point at a line.
+
+use std::{fmt::Display, fs, io, path::Path};
+
+use anyhow::{Context, Result, anyhow};
+use encoding_rs::{Encoding, UTF_8};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_saphyr::Spanned;
+
+/// The text of a file, and its name for messages.
+pub struct Source {
+    pub name: String,
+    text: String,
+}
+
+impl Source {
+    /// `-` is standard input.
+    pub fn read(path: &Path) -> Result<Self> {
+        let (name, bytes) = if path == "-" {
+            let mut bytes = Vec::new();
+            ("stdin".to_owned(), io::Read::read_to_end(&mut io::stdin(), &mut bytes).map(|_| bytes))
+        } else {
+            (path.display().to_string(), fs::read(path))
+        };
+        let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
+
+        let (text, encoding, malformed) = Encoding::decode(UTF_8, &bytes);
+        let source = Self { name, text: text.into_owned() };
+        // UTF-16 without a byte order mark is valid UTF-8, with a NUL beside each letter.
+        let suspect = |c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER);
+        match source.text.find(suspect) {
+            None => Ok(source),
+            Some(offset) => Err(source.error(
+                source.line_at(offset),
+                format_args!("this is not {} text; save the file as UTF-8", encoding.name()),
+            )),
+        }
+    }
+
+    pub fn error(&self, line: impl Display, cause: impl Display) -> anyhow::Error {
+        anyhow!("{}:{line}: {cause}", self.name)
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        self.text[..offset].matches('\n').count() + 1
+    }
+
+    /// The file's one document; the default if it has none.
+    pub fn single_document<T: DeserializeOwned + Default>(&self) -> Result<T> {
+        let mut documents = self.yaml()?.into_iter();
+        match (documents.next(), documents.next()) {
+            (_, Some((line, _))) => {
+                Err(self.error(line, "a second document begins; keep only one"))
+            }
+            (first, None) => Ok(first.map(|(_, value)| value).unwrap_or_default()),
+        }
+    }
+
+    /// Each document that is not empty, with the line on which it begins.
+    pub fn documents(&self) -> Result<Vec<(usize, Value)>> {
+        if !self.text.trim_start().starts_with('{') {
+            return self.yaml();
+        }
+        // A run of JSON objects, as jq prints them, is not YAML; YAML's flow style is not JSON.
+        self.json().or_else(|json_error| self.yaml().map_err(|_| json_error))
+    }
+
+    fn json(&self) -> Result<Vec<(usize, Value)>> {
+        let mut stream = serde_json::Deserializer::from_str(&self.text).into_iter();
+        let (mut documents, mut line, mut offset) = (Vec::new(), 1, 0);
+        while let Some(value) = stream.next() {
+            let value = value.map_err(|error| self.error(error.line(), error))?;
+            let consumed = &self.text[offset..stream.byte_offset()];
+            let lines = |text: &str| text.matches('\n').count();
+            line += lines(consumed);
+            documents.push((line - lines(consumed.trim_start()), value));
+            offset = stream.byte_offset();
+        }
+        Ok(documents)
+    }
+
+    fn yaml<T: DeserializeOwned>(&self) -> Result<Vec<(usize, T)>> {
+        let options = serde_saphyr::options! {
+            // kubectl reads YAML 1.1, where `defaultMode: 0644` is octal.
+            legacy_octal_numbers: true,
+            with_snippet: false,
+            // The default budget is smaller than a dump of a large cluster. Aliases stay bounded.
+            budget: serde_saphyr::budget! {
+                max_depth: 128,
+                max_documents: usize::MAX,
+                max_events: usize::MAX,
+                max_nodes: usize::MAX,
+                max_total_scalar_bytes: 1 << 30,
+                enforce_alias_anchor_ratio: false,
+            },
+        };
+        let documents: Vec<Spanned<T>> =
+            serde_saphyr::from_multiple_with_options(&self.text, options).map_err(|error| {
+                let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+                self.error(error.location().map_or(1, |at| at.line()), cause)
+            })?;
+        let line = |document: &Spanned<T>| usize::try_from(document.referenced.line()).unwrap_or(1);
+        Ok(documents.into_iter().map(|document| (line(&document), document.value)).collect())
+    }
+}

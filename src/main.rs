@@ -1,0 +1,21 @@
+//! hostmark gives tenants' apps a hostname and credentials. See `docs/` for the manual.
+
+mod cli;
+mod cmd;
+mod config;
+mod files;
+mod process;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    match cmd::run(cli::Cli::parse()) {
+        Ok(status) => status,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(if error.is::<cmd::BadUsage>() { 2 } else { 1 })
+        }
+    }
+}
