@@ -1,0 +1,72 @@
+//! A bad config stops start-up, with its line and what would be valid.
+
+use crate::harness::{Pki, Run, Scratch, hostmark};
+
+const KIND: &str = "kinds:\n- {group: a.com, version: v1, kind: App, resource: apps,\n  ";
+
+#[test]
+fn each_mistake_is_located() {
+    let dir = Scratch::new();
+    let in_kind = |rest: &str| format!("{KIND} {rest}}}\n");
+    for (text, line, words) in [
+        ("\nbaseDomian: a.com".to_owned(), 2, "baseDomain"),
+        ("\nbaseDomain: https://a.com".to_owned(), 2, "such as apps.example.com"),
+        (
+            "acceptedBaseDomains:\n- a.com\n- '*.b.com'\n- c.com".to_owned(),
+            3,
+            "is not a base domain",
+        ),
+        ("\napiVersion: v1".to_owned(), 2, "hostmark.dev/v1alpha1"),
+        ("\ntenancy: cluster".to_owned(), 2, "namespace"),
+        ("\nkinds: []".to_owned(), 2, "list at least one"),
+        ("baseDomain: a.com\n---\nbaseDomain: b.com".to_owned(), 3, "a second document"),
+        (in_kind("exposure: never"), 3, "optIn"),
+        (in_kind("immutable: [name]"), 3, "starting at spec"),
+        (in_kind("root: status"), 3, "starting at spec"),
+        (in_kind("rules: [{rule: 'true', action: block}]"), 3, "deny, warn"),
+        (in_kind("rules: [{rule: 'self.a > 1'}]"), 3, "unknown variable `self`"),
+        (in_kind("rules: [{rule: '1 +'}]"), 3, "does not compile"),
+        (in_kind("").replace("apps", "Apps"), 2, "lower-case"),
+    ] {
+        let file = dir.write("config.yaml", text);
+        let output = hostmark().args(["review", "--config", &file, "-"]).run();
+        output.exits(2).says(&format!("{file}:{line}: ")).says(words);
+    }
+}
+
+#[test]
+fn an_empty_file_is_the_default_and_flags_have_variables() {
+    let dir = Scratch::new();
+    let mut review = hostmark();
+    review
+        .args(["review", "-"])
+        .env("HOSTMARK_CONFIG", dir.write("config.yaml", "# nothing yet\n"));
+    review.run().exits(2).says("set baseDomain in the config file, or pass --base-domain");
+    review.env("HOSTMARK_BASE_DOMAIN", "a.com").run().ok();
+}
+
+#[test]
+fn unusable_certificate_files_stop_the_webhook() {
+    let (dir, pki) = (Scratch::new(), Pki::new());
+    let (pair, other) = (pki.issue("a"), pki.issue("b"));
+    for (certificate, key, words) in [
+        (&pair.certificate, &other.key, "the key does not match the certificate"),
+        (&pair.key, &pair.key, "is not a PEM-encoded X.509 certificate"),
+        (&pair.certificate, &pair.certificate, "is not an unencrypted PEM private key"),
+    ] {
+        let mut webhook = hostmark();
+        webhook.args([
+            "webhook",
+            "--base-domain=a.com",
+            "--listen=127.0.0.1:0",
+            "--admin-listen=127.0.0.1:0",
+        ]);
+        webhook.args([
+            "--tls-cert-file",
+            &dir.write("crt", certificate),
+            "--tls-key-file",
+            &dir.write("key", key),
+        ]);
+        webhook.run().exits(2).says(words);
+    }
+}

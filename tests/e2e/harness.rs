@@ -1,0 +1,38 @@
+//! What the tests stand on. Everything listens on loopback and ends with the test program.
+
+mod api;
+mod cluster;
+mod double;
+mod hostmark;
+mod https;
+mod install;
+mod pki;
+mod run;
+mod wait;
+
+pub use api::Api;
+pub use cluster::Cluster;
+pub use double::DoubleWebhook;
+pub use hostmark::{Server, Standalone, hostmark};
+pub use https::Https;
+pub use install::Install;
+pub use pki::Pki;
+pub use run::{Output, Run, Scratch, free_port, repo, tool};
+use serde_json::Value;
+pub use wait::{eventually, until};
+
+/// `base` after a JSON merge patch.
+#[expect(clippy::needless_pass_by_value, reason = "callers write a literal")]
+pub fn with(base: &Value, changes: Value) -> Value {
+    let mut merged = base.clone();
+    json_patch::merge(&mut merged, &changes);
+    merged
+}
+
+pub fn yaml_documents(text: &str) -> Vec<Value> {
+    serde_saphyr::from_multiple(text).unwrap_or_else(|error| panic!("{error}\n{text}"))
+}
+
+pub fn fixture(name: &str) -> Vec<u8> {
+    std::fs::read(repo(&format!("tests/fixtures/{name}.json"))).unwrap()
+}

@@ -1,0 +1,62 @@
+//! Requests to an API server by path, for the many reads and writes that need no kubectl.
+
+use http::Method;
+use kube::{
+    Client,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use serde_json::Value;
+
+#[derive(Clone)]
+pub struct Api(Client);
+
+impl Api {
+    /// A client belongs to one runtime, so each test makes its own.
+    pub async fn connect(kubeconfig: &str) -> Self {
+        let _ = hostmark_certs::provider().as_ref().clone().install_default();
+        let kubeconfig = Kubeconfig::read_from(kubeconfig).unwrap();
+        let options = KubeConfigOptions::default();
+        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options);
+        Self(config.await.unwrap().try_into().unwrap())
+    }
+
+    pub async fn send(&self, method: Method, path: &str, body: &Value) -> kube::Result<Value> {
+        let media = if method == Method::PATCH {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+        let request =
+            http::Request::builder().method(method).uri(path).header("content-type", media);
+        self.0.request(request.body(body).unwrap()).await
+    }
+
+    /// Null if there is no such object.
+    pub async fn get(&self, path: &str) -> Value {
+        match self.send(Method::GET, path, &Value::Null).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Value::Null,
+            other => other.unwrap(),
+        }
+    }
+
+    pub async fn try_create(&self, collection: &str, object: &Value) -> kube::Result<Value> {
+        self.send(Method::POST, collection, object).await
+    }
+
+    pub async fn create(&self, collection: &str, object: &Value) -> Value {
+        self.try_create(collection, object).await.unwrap()
+    }
+
+    pub async fn patch(&self, path: &str, changes: Value) -> Value {
+        self.send(Method::PATCH, path, &changes).await.unwrap()
+    }
+
+    pub async fn delete(&self, path: &str) {
+        self.send(Method::DELETE, path, &Value::Null).await.unwrap();
+    }
+
+    pub async fn is_ready(&self) -> bool {
+        self.0.request_text(http::Request::get("/readyz").body(Vec::new()).unwrap()).await.is_ok()
+    }
+}

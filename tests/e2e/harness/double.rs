@@ -1,0 +1,81 @@
+//! Somebody else's mutating webhook, beside hostmark's.
+
+use std::sync::{Arc, Mutex};
+
+use axum::{Router, routing::post};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use hostmark_webhook::server::{Limits, Listener, Stop};
+use rustls::{
+    ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+use serde_json::{Value, json};
+
+use super::{Install, Pki, until};
+
+pub struct DoubleWebhook {
+    bodies: Arc<Mutex<Vec<String>>>,
+}
+
+impl DoubleWebhook {
+    /// Keeps each review and answers with `patch`. Configurations run in the order of their
+    /// names, so `order` puts it before ("a") or after ("z") hostmark's.
+    pub async fn register(install: &Install, order: &str, patch: Value) -> Self {
+        let (pki, bodies) = (Pki::new(), Arc::new(Mutex::new(Vec::new())));
+        let (seen, patch) = (bodies.clone(), BASE64_STANDARD.encode(patch.to_string()));
+        let answer = move |body: String| async move {
+            let uid = serde_json::from_str::<Value>(&body).unwrap()["request"]["uid"].take();
+            seen.lock().unwrap().push(body);
+            let response =
+                json!({"uid": uid, "allowed": true, "patchType": "JSONPatch", "patch": patch});
+            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}).to_string()
+        };
+        let listener = Listener::bind(([127, 0, 0, 1], 0).into(), Limits::default()).await.unwrap();
+        let url = format!("https://{}/", listener.local_addr().unwrap());
+        let routes = Router::new().route("/", post(answer));
+        tokio::spawn(listener.with_tls(tls(&pki)).serve(routes, Stop::default()));
+
+        let configuration = json!({
+            "metadata": {"name": format!("{order}-{}", install.name)},
+            "webhooks": [{
+                "name": "double.example.com",
+                "admissionReviewVersions": ["v1"],
+                "sideEffects": "None",
+                "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(pki.ca())},
+                "rules": [{"operations": ["CREATE", "UPDATE"], "apiGroups": [install.group], "apiVersions": ["*"], "resources": ["*"]}],
+            }],
+        });
+        install
+            .api
+            .create(
+                "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
+                &configuration,
+            )
+            .await;
+        let double = Self { bodies };
+        until(async || {
+            let _ = install.dry_run(&install.app("probe")).await;
+            double.last().is_some()
+        })
+        .await;
+        double
+    }
+
+    /// The latest review, byte for byte.
+    pub fn last(&self) -> Option<String> {
+        self.bodies.lock().unwrap().last().cloned()
+    }
+}
+
+fn tls(pki: &Pki) -> ServerConfig {
+    let pair = pki.issue("double");
+    let chain = vec![CertificateDer::from_pem_slice(pair.certificate.as_bytes()).unwrap()];
+    let key = PrivateKeyDer::from_pem_slice(pair.key.as_bytes()).unwrap();
+    let builder = ServerConfig::builder_with_provider(hostmark_certs::provider());
+    builder
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(chain, key)
+        .unwrap()
+}

@@ -1,0 +1,108 @@
+//! The real binary.
+
+use std::{
+    fs::{self, File},
+    process::{Child, Command},
+    thread,
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+
+use super::{Https, Pki, Scratch, eventually, free_port, until};
+
+/// With an empty environment, so that nothing of the developer's reaches it.
+pub fn hostmark() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_hostmark"));
+    command.env_clear();
+    command
+}
+
+/// A running server. It is killed on drop, and shows its log if the test failed.
+pub struct Server {
+    child: Child,
+    pub admin_port: u16,
+    dir: Scratch,
+}
+
+impl Server {
+    pub fn spawn(command: &mut Command) -> Self {
+        let (dir, admin_port) = (Scratch::new(), free_port());
+        command.arg(format!("--admin-listen=127.0.0.1:{admin_port}"));
+        let child = command.stderr(File::create(dir.path("log")).unwrap()).spawn().unwrap();
+        Self { child, admin_port, dir }
+    }
+
+    pub async fn ready(self) -> Self {
+        until(async || self.probe("/readyz").await).await;
+        self
+    }
+
+    pub async fn probe(&self, path: &str) -> bool {
+        self.admin(path).await.is_some_and(|(status, _)| status == 200)
+    }
+
+    /// The status and body from the admin port; `None` if it does not answer.
+    pub async fn admin(&self, path: &str) -> Option<(u16, String)> {
+        let mut stream = TcpStream::connect(("127.0.0.1", self.admin_port)).await.ok()?;
+        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.ok()?;
+        let mut response = String::new();
+        stream.read_to_string(&mut response).await.ok()?;
+        let (head, body) = response.split_once("\r\n\r\n")?;
+        Some((head.split(' ').nth(1)?.parse().ok()?, body.to_owned()))
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.dir.path("log")).unwrap()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub async fn exit_code(&mut self) -> Option<i32> {
+        eventually(async || self.child.try_wait().unwrap(), Option::is_some).await?.code()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = (self.child.kill(), self.child.wait());
+        if thread::panicking() {
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!(
+                "--- hostmark's log ends:\n{}",
+                lines[lines.len().saturating_sub(40)..].join("\n")
+            );
+        }
+    }
+}
+
+/// A webhook with certificate files and no cluster.
+pub struct Standalone {
+    pub server: Server,
+    pub https: Https,
+}
+
+impl Standalone {
+    pub async fn start(flags: &[&str]) -> Self {
+        let (dir, pki, port) = (Scratch::new(), Pki::new(), free_port());
+        let pair = pki.issue("webhook");
+        let server = Server::spawn(
+            hostmark()
+                .args([
+                    "webhook",
+                    "--base-domain=apps.example.com",
+                    &format!("--listen=127.0.0.1:{port}"),
+                ])
+                .args(["--tls-cert-file", &dir.write("tls.crt", pair.certificate)])
+                .args(["--tls-key-file", &dir.write("tls.key", pair.key)])
+                .args(flags),
+        );
+        Self { server: server.ready().await, https: Https::new(port, &pki.ca()) }
+    }
+}

@@ -1,0 +1,177 @@
+//! One test's installation: the example CRDs and the chart, on the shared API server.
+//!
+//! Each has an API group, a release and a namespace of its own, so tests never meet.
+
+use std::{
+    fs,
+    process::Command,
+    sync::atomic::{AtomicU32, Ordering},
+};
+
+use serde_json::{Value, json};
+
+use super::{
+    Api, Cluster, Output, Pki, Run, Scratch, Server, eventually, free_port, hostmark, repo, tool,
+    with, yaml_documents,
+};
+
+pub const KEDGE_GROUP: &str = "infrastructure.kedge.faros.sh";
+
+pub struct Install {
+    /// Of the release, and of its namespace.
+    pub name: String,
+    pub group: String,
+    pub api: Api,
+    /// Where the API server looks for the webhook.
+    pub port: u16,
+    pub dir: Scratch,
+    pub pki: Pki,
+    cluster: &'static Cluster,
+}
+
+impl Install {
+    /// Only the CRDs and the namespace so far.
+    pub async fn new() -> Self {
+        Self::in_group(|name| format!("{name}.example.com")).await
+    }
+
+    /// With the examples' own API group, which only one test can have.
+    pub async fn with_kedge_group() -> Self {
+        Self::in_group(|_| KEDGE_GROUP.to_owned()).await
+    }
+
+    async fn in_group(group: impl FnOnce(&str) -> String) -> Self {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let name = format!("hostmark{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        let cluster = Cluster::home().await;
+        let (group, api) = (group(&name), cluster.api().await);
+        let install = Self {
+            name,
+            group,
+            api,
+            port: free_port(),
+            dir: Scratch::new(),
+            pki: Pki::new(),
+            cluster,
+        };
+
+        install
+            .api
+            .create("/api/v1/namespaces", &json!({"metadata": {"name": install.name}}))
+            .await;
+        for crd in install.example("crds") {
+            install
+                .api
+                .create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd)
+                .await;
+        }
+        let discovery = format!("/apis/{}/v1alpha1", install.group);
+        let served =
+            |found: &Value| found["resources"].as_array().is_some_and(|all| all.len() == 4);
+        eventually(async || install.api.get(&discovery).await, served).await;
+        install
+    }
+
+    /// Everything, with one replica that is in effect.
+    pub async fn running(values: Value) -> (Self, Server) {
+        let install = Self::new().await;
+        let webhook = install.start(values).await;
+        (install, webhook)
+    }
+
+    pub async fn start(&self, values: Value) -> Server {
+        self.helm_install(values).await;
+        let webhook = self.webhook().await.ready().await;
+        self.in_effect().await;
+        webhook
+    }
+
+    /// The documents of a file in manifests/examples, moved to this test's group.
+    pub fn example(&self, name: &str) -> Vec<Value> {
+        let text = fs::read_to_string(repo(&format!("manifests/examples/{name}.yaml"))).unwrap();
+        yaml_documents(&text.replace(KEDGE_GROUP, &self.group))
+    }
+
+    pub fn app(&self, name: &str) -> Value {
+        with(&self.example("application")[0], json!({"metadata": {"name": name}}))
+    }
+
+    /// The path of the Applications in `default`.
+    pub fn apps(&self) -> String {
+        format!("/apis/{}/v1alpha1/namespaces/default/applications", self.group)
+    }
+
+    pub async fn dry_run(&self, app: &Value) -> kube::Result<Value> {
+        self.api.try_create(&format!("{}?dryRun=All", self.apps()), app).await
+    }
+
+    /// The chart, with the example config and `values` over it.
+    pub async fn helm_install(&self, values: Value) {
+        let base = json!({
+            "config": self.example("config")[0],
+            "webhook": {"port": self.port, "tls": {"caBundle": self.pki.ca()}},
+        });
+        let values = self.dir.write("values.json", with(&base, values).to_string());
+        self.helm("install").args(["--values", &values]).run().ok();
+
+        // No pod runs here. This sends the API server to loopback, still by the Service's name.
+        let alias = json!({"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null});
+        let service = format!("/api/v1/namespaces/{0}/services/{0}-webhook", self.name);
+        self.api.patch(&service, json!({"spec": alias})).await;
+    }
+
+    pub fn helm(&self, verb: &str) -> Command {
+        let mut helm = tool("helm");
+        helm.env_clear().env("HOME", self.dir.path("")).env("KUBECONFIG", &self.cluster.kubeconfig);
+        helm.args([verb, &self.name, "--namespace", &self.name]).arg(repo("manifests/chart"));
+        helm
+    }
+
+    /// Runs the webhook with the config that the chart stored.
+    async fn webhook(&self) -> Server {
+        let stored =
+            self.api.get(&format!("/api/v1/namespaces/{0}/configmaps/{0}", self.name)).await;
+        let pair = self.pki.issue(&format!("{0}-webhook.{0}.svc", self.name));
+        Server::spawn(
+            hostmark()
+                .args(["webhook", &format!("--listen=127.0.0.1:{}", self.port)])
+                .args([
+                    "--config",
+                    &self.dir.write("config.yaml", stored["data"]["config.yaml"].as_str().unwrap()),
+                ])
+                .args(["--tls-cert-file", &self.dir.write("tls.crt", pair.certificate)])
+                .args(["--tls-key-file", &self.dir.write("tls.key", pair.key)]),
+        )
+    }
+
+    /// The API server takes a moment to notice each configuration. Only a stamped object gets as
+    /// far as this refusal alone.
+    pub async fn in_effect(&self) {
+        let probe = with(&self.app("probe"), json!({"spec": {"oidc": {"mode": "probe"}}}));
+        let refused = |result: &kube::Result<_>| matches!(result, Err(kube::Error::Api(status)) if status.message.contains("request: spec.oidc.mode"));
+        let _ = eventually(async || self.dry_run(&probe).await, refused).await;
+    }
+
+    /// `kubectl ARGS`, where `APP` stands for this test's resource.
+    pub fn kubectl(&self, args: &str) -> Command {
+        let mut kubectl = tool("kubectl");
+        kubectl
+            .env_clear()
+            .env("HOME", self.dir.path(""))
+            .env("KUBECONFIG", &self.cluster.kubeconfig);
+        kubectl.args(args.replace("APP", &format!("applications.{}", self.group)).split(' '));
+        kubectl.env("PATH", std::env::var_os("PATH").unwrap());
+        kubectl
+    }
+
+    /// `kubectl ARGS` on a manifest, printing the result as JSON.
+    pub fn send(&self, args: &str, manifest: &Value) -> Output {
+        self.kubectl(&format!("{args} -f - -o json")).feed(manifest.to_string())
+    }
+
+    pub fn kubectl_patch(&self, name: &str, changes: &Value) -> Output {
+        self.kubectl(&format!("patch APP {name} --type=merge -o json -p"))
+            .arg(changes.to_string())
+            .run()
+    }
+}

@@ -1,0 +1,37 @@
+//! A throw-away certificate authority.
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
+pub struct Pki(CertifiedIssuer<'static, KeyPair>);
+
+pub struct Pair {
+    pub certificate: String,
+    pub key: String,
+}
+
+impl Pki {
+    pub fn new() -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params
+            .distinguished_name
+            .push(DnType::CommonName, format!("test CA {}", fastrand::u32(..)));
+        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+    }
+
+    pub fn ca(&self) -> String {
+        self.0.pem()
+    }
+
+    /// A certificate for loopback and for `name`, which is also its subject.
+    pub fn issue(&self, name: &str) -> Pair {
+        let mut params =
+            CertificateParams::new([name, "localhost", "127.0.0.1"].map(String::from)).unwrap();
+        params.distinguished_name.push(DnType::CommonName, name);
+        let key = KeyPair::generate().unwrap();
+        Pair {
+            certificate: params.signed_by(&key, &self.0).unwrap().pem(),
+            key: key.serialize_pem(),
+        }
+    }
+}
