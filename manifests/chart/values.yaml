@@ -18,10 +18,20 @@ config:
       immutable: [spec.name]
 
 image:
+  # No image is published yet: name one that you built.
   repository: hostmark
   # Empty: the chart's appVersion.
   tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
   pullPolicy: IfNotPresent
+# As in a pod: [{name: my-registry}]
+imagePullSecrets: []
+
+log:
+  # text or json
+  format: json
+  level: info
 
 webhook:
   replicas: 2
@@ -37,10 +47,74 @@ webhook:
   url: ""
   # The Service's port.
   port: 443
+
   tls:
-    # A kubernetes.io/tls Secret in the release's namespace, for <service>.<namespace>.svc or the
-    # host of `url`. Empty: <service>-tls, which is hostmark-webhook-tls for a release named hostmark.
+    # self:        hostmark keeps its own CA, renews its certificates and maintains caBundle.
+    # certManager: cert-manager issues the certificate and injects caBundle.
+    # secret:      you do both.
+    source: self
+    # For self and certManager. A whole number and s, m, h or d.
+    caLifetime: 1825d
+    certLifetime: 90d
+    # For certManager: {name, kind, group} of an issuer that fills in ca.crt. Empty: the chart
+    # makes a self-signed CA.
+    issuerRef: {}
+    # For secret: a kubernetes.io/tls Secret in the release's namespace, valid for
+    # <service>.<namespace>.svc or the host of `url`.
     secretName: ""
-    # The CA that signed it, as PEM text: --set-file webhook.tls.caBundle=ca.crt
+    # For secret: the CA that signed it, as PEM text: --set-file webhook.tls.caBundle=ca.crt
     # Empty: the field is left out, so that a CA injector can own it.
     caBundle: ""
+
+  # Set the API server up to present a certificate first, or every write of an app will fail.
+  clientAuth:
+    # A ConfigMap whose ca.crt signs callers' certificates. Empty: anyone may call.
+    configMapName: ""
+    # The common names to accept. Empty: any that the CA signed.
+    names: []
+
+  # Limits ingress only. Each list holds NetworkPolicy peers; an empty one admits every source.
+  networkPolicy:
+    enabled: false
+    # API servers are seldom pods, so this usually takes an ipBlock.
+    reviewsFrom: []
+    metricsFrom: []
+
+  # More flags for `hostmark webhook`, such as --max-connections=2000.
+  extraArgs: []
+  # Must cover --shutdown-grace (5s) and the drain that follows it (at most 30s).
+  terminationGracePeriodSeconds: 40
+  resources:
+    requests:
+      cpu: 50m
+      memory: 64Mi
+    # Room for 64 MiB of requests in flight and the rules that run on them. There is no CPU limit,
+    # as throttling would delay every write of an app.
+    limits:
+      memory: 256Mi
+
+  podAnnotations: {}
+  podLabels: {}
+  # Where the platform assigns ids, as OpenShift does, set runAsUser and runAsGroup to null.
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  # Empty: prefer different nodes and zones.
+  topologySpreadConstraints: []
+
+# Both need the Prometheus operator. Give them the labels that your Prometheus selects on.
+metrics:
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    interval: 30s
+  prometheusRule:
+    enabled: false
+    labels: {}

@@ -1,3 +1,14 @@
+{{/* The metadata of both configurations. */}}
+{{- define "hostmark.admission.metadata" -}}
+name: {{ include "hostmark.fullname" . }}
+labels:
+  {{- include "hostmark.webhook.labels" . | nindent 2 }}
+{{- if eq .Values.webhook.tls.source "certManager" }}
+annotations:
+  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "hostmark.webhook.name" . }}
+{{- end }}
+{{- end }}
+
 {{/* One entry of `webhooks`. Takes a dict of `root`, the chart's context, and `endpoint`. */}}
 {{- define "hostmark.admission.webhook" -}}
 {{- $webhook := .root.Values.webhook -}}
@@ -32,6 +43,7 @@ url: {{ printf "%s/%s" (trimSuffix "/" $webhook.url) .endpoint | quote }}
 {{- else }}
   {{- fail (printf "webhook.url is %q, but the API server calls only https:// URLs" $webhook.url) }}
 {{- end }}
+{{- /* No placeholder: Helm would then contend for the field with whoever fills it in. */}}
 {{- with $webhook.tls.caBundle }}
   {{- if not (contains "-----BEGIN CERTIFICATE-----" .) }}
     {{- fail "webhook.tls.caBundle must be PEM text, not base64 or a path, as in --set-file webhook.tls.caBundle=ca.crt" }}

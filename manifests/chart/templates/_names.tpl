@@ -12,7 +12,16 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
 {{- define "hostmark.image" -}}
+{{- if .Values.image.digest -}}
+{{ .Values.image.repository }}@{{ .Values.image.digest }}
+{{- else -}}
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+{{- end }}
+
+{{/* The Service that Prometheus scrapes, and so the `job` of every series. */}}
+{{- define "hostmark.metrics.name" -}}
+{{ include "hostmark.fullname" . }}-metrics
 {{- end }}
 
 {{- define "hostmark.webhook.name" -}}
@@ -28,8 +37,4 @@ app.kubernetes.io/component: webhook
 app.kubernetes.io/name: {{ .Chart.Name }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: webhook
-{{- end }}
-
-{{- define "hostmark.webhook.secretName" -}}
-{{ .Values.webhook.tls.secretName | default (printf "%s-tls" (include "hostmark.webhook.name" .)) }}
 {{- end }}

@@ -1,3 +1,10 @@
+{{- include "hostmark.tls.check" . -}}
+{{- $webhook := .Values.webhook -}}
+{{- $component := dict "root" . "component" "webhook" -}}
+{{- $selfManaged := eq $webhook.tls.source "self" -}}
+{{- if and $webhook.clientAuth.names (not $webhook.clientAuth.configMapName) }}
+  {{- fail "webhook.clientAuth.names needs webhook.clientAuth.configMapName: without a CA, no caller is checked" }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -6,45 +13,81 @@ metadata:
   labels:
     {{- include "hostmark.webhook.labels" . | nindent 4 }}
 spec:
-  replicas: {{ .Values.webhook.replicas }}
+  replicas: {{ $webhook.replicas }}
+  strategy:
+    # A replica stops only once its successor is ready, so a bad config or image stalls the
+    # rollout and takes nothing down.
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels:
       {{- include "hostmark.webhook.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "hostmark.webhook.labels" . | nindent 8 }}
+        {{- merge (include "hostmark.webhook.labels" . | fromYaml) $webhook.podLabels | toYaml | nindent 8 }}
       annotations:
         # The config is read once, at start, so a change must roll the pods.
         checksum/config: {{ include "hostmark.config" . | sha256sum | quote }}
+        {{- with $webhook.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
     spec:
-      # A Service named hostmark-* would otherwise inject HOSTMARK_* variables, the prefix of our flags.
-      enableServiceLinks: false
+      {{- include "hostmark.pod" $component | nindent 6 }}
+      # Only self-managed certificates need the API server.
+      automountServiceAccountToken: {{ $selfManaged }}
       containers:
-        - name: webhook
-          image: {{ include "hostmark.image" . | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+        - {{ include "hostmark.container" $component | indent 10 | trim }}
           args:
             - webhook
             - --config=/etc/hostmark/config/config.yaml
             - --listen=0.0.0.0:9443
             - --admin-listen=0.0.0.0:8080
+            - --log-format={{ .Values.log.format }}
+            - --log-level={{ .Values.log.level }}
+            {{- if $selfManaged }}
+            - --namespace={{ .Release.Namespace }}
+            - --tls-secret={{ include "hostmark.tls.secretName" . }}
+            - --webhook-configuration={{ include "hostmark.fullname" . }}
+            {{- range include "hostmark.tls.names" . | splitList " " }}
+            - {{ printf "--tls-name=%s" . | quote }}
+            {{- end }}
+            - --ca-lifetime={{ $webhook.tls.caLifetime }}
+            - --cert-lifetime={{ $webhook.tls.certLifetime }}
+            {{- else }}
             - --tls-cert-file=/etc/hostmark/tls/tls.crt
             - --tls-key-file=/etc/hostmark/tls/tls.key
+            {{- end }}
+            {{- if $webhook.clientAuth.configMapName }}
+            - --client-ca-file=/etc/hostmark/client-ca/ca.crt
+            {{- end }}
+            {{- range $webhook.clientAuth.names }}
+            - {{ printf "--client-name=%s" . | quote }}
+            {{- end }}
+            {{- range $webhook.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
           ports:
             - {name: https, containerPort: 9443}
             - {name: admin, containerPort: 8080}
-          readinessProbe:
-            httpGet: {path: /readyz, port: admin}
-          livenessProbe:
-            httpGet: {path: /healthz, port: admin}
           volumeMounts:
             - {name: config, mountPath: /etc/hostmark/config, readOnly: true}
+            {{- if not $selfManaged }}
             - {name: tls, mountPath: /etc/hostmark/tls, readOnly: true}
+            {{- end }}
+            {{- if $webhook.clientAuth.configMapName }}
+            - {name: client-ca, mountPath: /etc/hostmark/client-ca, readOnly: true}
+            {{- end }}
       volumes:
         - name: config
           configMap:
             name: {{ include "hostmark.fullname" . }}
+        {{- if not $selfManaged }}
         - name: tls
           secret:
-            secretName: {{ include "hostmark.webhook.secretName" . }}
+            secretName: {{ include "hostmark.tls.secretName" . | quote }}
+        {{- end }}
+        {{- with $webhook.clientAuth.configMapName }}
+        - name: client-ca
+          configMap:
+            name: {{ quote . }}
+        {{- end }}

@@ -1,9 +1,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  name: {{ include "hostmark.fullname" . }}
-  labels:
-    {{- include "hostmark.webhook.labels" . | nindent 4 }}
+  {{- include "hostmark.admission.metadata" . | nindent 2 }}
 webhooks:
   {{- if .Values.webhook.singleCall }}
   - {{ include "hostmark.admission.webhook" (dict "root" . "endpoint" "admit") | indent 4 | trim }}

@@ -1,0 +1,32 @@
+{{/* Refuses a value that the chosen source would ignore. */}}
+{{- define "hostmark.tls.check" -}}
+{{- $tls := .Values.webhook.tls }}
+{{- range $key, $source := dict "secretName" "secret" "caBundle" "secret" "issuerRef" "certManager" }}
+  {{- if and (get $tls $key) (ne $tls.source $source) }}
+    {{- fail (printf "webhook.tls.%s needs webhook.tls.source=%s, but the source is %s" $key $source $tls.source) }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Each source has a Secret of its own, so that a change of source never gives one two writers. */}}
+{{- define "hostmark.tls.secretName" -}}
+{{- $tls := .Values.webhook.tls }}
+{{- if eq $tls.source "self" }}
+  {{- include "hostmark.webhook.name" . }}-tls
+{{- else if eq $tls.source "certManager" }}
+  {{- include "hostmark.webhook.name" . }}-cert
+{{- else }}
+  {{- $tls.secretName | required "webhook.tls.source is secret, so webhook.tls.secretName must name your Secret" }}
+{{- end }}
+{{- end }}
+
+{{/* The names by which the API server may call, separated by spaces. */}}
+{{- define "hostmark.tls.names" -}}
+{{ include "hostmark.webhook.name" . }}.{{ .Release.Namespace }}.svc
+{{- with .Values.webhook.url }} {{ (urlParse .).hostname }}{{ end }}
+{{- end }}
+
+{{/* A lifetime as cert-manager takes it: Go's durations have no days. */}}
+{{- define "hostmark.tls.goDuration" -}}
+{{ if hasSuffix "d" . }}{{ trimSuffix "d" . | atoi | mul 24 }}h{{ else }}{{ . }}{{ end }}
+{{- end }}
