@@ -31,6 +31,7 @@ imagePullSecrets: []
 log:
   # text or json
   format: json
+  # A level, or a filter such as info,kube=debug.
   level: info
 
 webhook:
@@ -118,3 +119,5 @@ metrics:
   prometheusRule:
     enabled: false
     labels: {}
+    # Keep this below a third of the certificates' lifetime, or it fires before a renewal is due.
+    expiryWarningDays: 7

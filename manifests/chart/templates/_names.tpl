@@ -4,9 +4,13 @@
 {{ $name | trunc 52 | trimSuffix "-" }}
 {{- end }}
 
-{{- define "hostmark.labels" -}}
+{{- define "hostmark.selector" -}}
 app.kubernetes.io/name: {{ .Chart.Name }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "hostmark.labels" -}}
+{{ include "hostmark.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
@@ -34,7 +38,6 @@ app.kubernetes.io/component: webhook
 {{- end }}
 
 {{- define "hostmark.webhook.selector" -}}
-app.kubernetes.io/name: {{ .Chart.Name }}
-app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{ include "hostmark.selector" . }}
 app.kubernetes.io/component: webhook
 {{- end }}

@@ -43,7 +43,7 @@ spec:
             - --listen=0.0.0.0:9443
             - --admin-listen=0.0.0.0:8080
             - --log-format={{ .Values.log.format }}
-            - --log-level={{ .Values.log.level }}
+            - {{ printf "--log-level=%s" .Values.log.level | quote }}
             {{- if $selfManaged }}
             - --namespace={{ .Release.Namespace }}
             - --tls-secret={{ include "hostmark.tls.secretName" . }}

@@ -1,0 +1,84 @@
+{{- $rule := .Values.metrics.prometheusRule -}}
+{{- if $rule.enabled -}}
+{{- if not .Values.metrics.serviceMonitor.enabled }}
+  {{- fail "metrics.prometheusRule needs metrics.serviceMonitor.enabled: the alerts select the series that it scrapes" }}
+{{- end -}}
+{{- $webhook := printf "namespace=%q, job=%q, container=%q" .Release.Namespace (include "hostmark.metrics.name" .) "webhook" -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ include "hostmark.fullname" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- merge (include "hostmark.labels" . | fromYaml) $rule.labels | toYaml | nindent 4 }}
+spec:
+  groups:
+    - name: hostmark-webhook
+      rules:
+        - alert: HostmarkWebhookDown
+          expr: absent(up{ {{- $webhook -}} } == 1)
+          for: 2m
+          labels:
+            severity: critical
+            # absent() keeps no labels of a comparison.
+            namespace: {{ .Release.Namespace | quote }}
+            job: {{ include "hostmark.metrics.name" . }}
+          annotations:
+            summary: No replica of the webhook is up.
+            description: >-
+              {{- if eq .Values.webhook.failurePolicy "Fail" }}
+              Nobody can create or change an app.
+              {{- else }}
+              Apps are being stored unstamped and unchecked.
+              {{- end }}
+              Look at the pods of the Deployment {{ include "hostmark.webhook.name" . }}.
+
+        - alert: HostmarkReviewsFailing
+          expr: sum by (namespace, job, cause) (rate(hostmark_review_failures_total{ {{- $webhook -}} }[5m])) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: Calls to the webhook end without a review.
+            description: >-
+              The cause is {{ "{{ $labels.cause }}" }}. If it is overloaded, add replicas; otherwise
+              read the webhook's log.
+
+        - alert: HostmarkReviewsSlow
+          expr: >-
+            histogram_quantile(0.99, sum by (namespace, job, phase, le)
+            (rate(hostmark_review_duration_seconds_bucket{ {{- $webhook -}} }[5m]))) > 0.5
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The webhook delays writes of apps.
+            description: >-
+              One {{ "{{ $labels.phase }}" }} review in a hundred takes over
+              {{ "{{ $value | humanizeDuration }}" }}. Look for a costly rule, or a node short of CPU.
+
+        - alert: HostmarkRuleFailing
+          expr: sum by (namespace, job) (increase(hostmark_refusals_total{ {{- $webhook }}, reason="RuleFailed"}[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: A CEL rule ends in an error, so writes are refused that it may have meant to admit.
+            description: Find the rule in the webhook's log, and correct it in config.kinds.
+
+        - alert: HostmarkCertificateUnhealthy
+          expr: hostmark_certificate_healthy{ {{- $webhook -}} } == 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: A certificate reload, a renewal or a repair of caBundle keeps failing.
+            description: The log of {{ "{{ $labels.pod }}" }} has the cause.
+
+        - alert: HostmarkCertificateExpiring
+          expr: >-
+            min by (namespace, job, certificate) (hostmark_certificate_expiry_timestamp_seconds{ {{- $webhook -}} })
+            - time() < {{ $rule.expiryWarningDays }} * 86400
+          for: 15m
+          labels: {severity: critical}
+          annotations:
+            summary: A certificate of the webhook has not been renewed.
+            description: >-
+              The {{ "{{ $labels.certificate }}" }} certificate expires in
+              {{ "{{ $value | humanizeDuration }}" }}. The API server cannot call the webhook after that.
+{{- end }}

@@ -1,0 +1,24 @@
+{{- $policy := .Values.webhook.networkPolicy -}}
+{{- if $policy.enabled -}}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ include "hostmark.webhook.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "hostmark.webhook.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "hostmark.webhook.selector" . | nindent 6 }}
+  # No egress: the only peer is the API server, whose address a chart cannot know.
+  policyTypes: [Ingress]
+  ingress:
+    {{- range $port, $peers := dict "https" $policy.reviewsFrom "admin" $policy.metricsFrom }}
+    - ports: [{port: {{ $port }}}]
+      {{- with $peers }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- end }}
+{{- end }}
