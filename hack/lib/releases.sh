@@ -24,6 +24,12 @@ install_release() {
       download_verified "$url" "$url.sha256sum" "$dir/archive"
       tar -xzOf "$dir/archive" "$os-$arch/helm" >"$dir/bin/$name"
       ;;
+    */promtool)
+      url=https://github.com/prometheus/prometheus/releases/download/v$version
+      archive=prometheus-$version.$os-$arch
+      download_verified "$url/$archive.tar.gz" "$url/sha256sums.txt" "$dir/archive"
+      tar -xzOf "$dir/archive" "$archive/promtool" >"$dir/bin/$name"
+      ;;
     *)
       die "no checksummed release of $name is known for $os:" \
         "install micromamba, or put $name in the directory that KUBEBUILDER_ASSETS names"
