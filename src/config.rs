@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
 use hostmark_webhook::{Admission, Domain, Kinds};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::{cli::ConfigArgs, files};
 
@@ -13,9 +13,12 @@ use crate::{cli::ConfigArgs, files};
 pub struct Config {
     api_version: ApiVersion,
     base_domain: Option<Domain>,
+    #[serde(deserialize_with = "or_default")]
     accepted_base_domains: Vec<Domain>,
     pub tenancy: Tenancy,
+    #[serde(deserialize_with = "or_default")]
     pub kinds: Arc<Kinds>,
+    #[serde(deserialize_with = "or_default")]
     pub bridge: Bridge,
 }
 
@@ -70,4 +73,11 @@ impl Config {
         admission.finalizer = self.bridge.enabled.then(|| self.bridge.finalizer.clone());
         Ok(admission)
     }
+}
+
+/// A key whose entries have all been commented out is null, and means what its absence means.
+fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+    input: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(input)?.unwrap_or_default())
 }

@@ -89,7 +89,14 @@ pub fn run(args: &Args, config: &Config) -> Result<ExitCode> {
 impl Format {
     fn render(self, value: &Value) -> Result<String> {
         Ok(match self {
-            Self::Yaml => serde_saphyr::to_string(value)?,
+            Self::Yaml => {
+                // kubectl cannot read a block scalar that begins with a tab.
+                let has_tab = value.to_string().contains("\\t");
+                serde_saphyr::to_string_with_options(
+                    value,
+                    serde_saphyr::ser_options! { prefer_block_scalars: !has_tab },
+                )?
+            }
             Self::Json => serde_json::to_string_pretty(value)? + "\n",
         })
     }
@@ -145,14 +152,11 @@ impl<'a> Reviewer<'a> {
         let identity = self.identity(object);
         let tell = |level, text: &str| eprintln!("{level}: {origin}: {identity}: {text}");
         let (group, version) = identity.group_and_version();
-        if !self
-            .admission
-            .kinds
-            .iter()
-            .any(|kind| kind.group == group && kind.kind == identity.kind)
-        {
+        let mut kinds = self.admission.kinds.iter();
+        let Some(kind) = kinds.find(|kind| kind.group == group && kind.kind == identity.kind)
+        else {
             return Ok(true);
-        }
+        };
 
         let tenant = self.tenant.unwrap_or(&identity.namespace);
         if tenant.is_empty() {
@@ -170,19 +174,28 @@ impl<'a> Reviewer<'a> {
             tell("warning", "not among the --old objects, so reviewed as a create");
         }
 
+        // The API server fills in the namespace before any webhook sees the object.
+        let in_namespace = |object: &Value| {
+            let mut object = object.clone();
+            if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+                metadata.insert("namespace".to_owned(), tenant.into());
+            }
+            object
+        };
         let review = json!({
             "apiVersion": "admission.k8s.io/v1",
             "kind": "AdmissionReview",
             "request": {
                 "uid": "offline",
                 "kind": {"group": group, "version": version, "kind": identity.kind},
+                "resource": {"group": group, "version": version, "resource": kind.resource},
                 "name": identity.name,
                 "namespace": tenant,
                 "operation": if old.is_some() { "UPDATE" } else { "CREATE" },
                 "userInfo": {"username": "", "groups": []},
                 "dryRun": true,
-                "object": object,
-                "oldObject": old,
+                "object": in_namespace(object),
+                "oldObject": old.map(in_namespace),
             },
         });
         let reply = self.admission.review(self.phase, review.to_string().as_bytes());

@@ -48,7 +48,7 @@ impl Source {
 
     /// The file's one document; the default if it has none.
     pub fn single_document<T: DeserializeOwned + Default>(&self) -> Result<T> {
-        let mut documents = self.yaml()?.into_iter();
+        let mut documents = self.yaml(true)?.into_iter();
         match (documents.next(), documents.next()) {
             (_, Some((line, _))) => {
                 Err(self.error(line, "a second document begins; keep only one"))
@@ -60,10 +60,12 @@ impl Source {
     /// Each document that is not empty, with the line on which it begins.
     pub fn documents(&self) -> Result<Vec<(usize, Value)>> {
         if !self.text.trim_start().starts_with('{') {
-            return self.yaml();
+            return self.yaml(false);
         }
         // A run of JSON objects, as jq prints them, is not YAML; YAML's flow style is not JSON.
-        self.json().or_else(|json_error| self.yaml().map_err(|_| json_error))
+        let is_yaml = self.text.contains("\n---");
+        self.json()
+            .or_else(|json| self.yaml(false).map_err(|yaml| if is_yaml { yaml } else { json }))
     }
 
     fn json(&self) -> Result<Vec<(usize, Value)>> {
@@ -80,11 +82,12 @@ impl Source {
         Ok(documents)
     }
 
-    fn yaml<T: DeserializeOwned>(&self) -> Result<Vec<(usize, T)>> {
+    /// `quote` shows the line at fault. That is not for manifests, where it could be a secret.
+    fn yaml<T: DeserializeOwned>(&self, quote: bool) -> Result<Vec<(usize, T)>> {
         let options = serde_saphyr::options! {
             // kubectl reads YAML 1.1, where `defaultMode: 0644` is octal.
             legacy_octal_numbers: true,
-            with_snippet: false,
+            with_snippet: quote,
             // The default budget is smaller than a dump of a large cluster. Aliases stay bounded.
             budget: serde_saphyr::budget! {
                 max_depth: 128,
@@ -97,8 +100,15 @@ impl Source {
         };
         let documents: Vec<Spanned<T>> =
             serde_saphyr::from_multiple_with_options(&self.text, options).map_err(|error| {
-                let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-                self.error(error.location().map_or(1, |at| at.line()), cause)
+                let mut cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+                // Typically a commit such as 5e81234, which the parser cannot keep as a string.
+                if cause.contains("not a finite number") {
+                    cause.push_str("; put it in quotes");
+                }
+                self.error(
+                    error.location().map_or(1, |at| at.line()),
+                    cause.trim_start_matches("error: "),
+                )
             })?;
         let line = |document: &Spanned<T>| usize::try_from(document.referenced.line()).unwrap_or(1);
         Ok(documents.into_iter().map(|document| (line(&document), document.value)).collect())

@@ -5,7 +5,8 @@ use std::{sync::Arc, time::Duration};
 use crate::{
     Domain, Kinds, Reply,
     case::Case,
-    instance::Instance,
+    host,
+    instance::{Instance, REHOST},
     invariants,
     json::Json,
     kinds::Kind,
@@ -28,6 +29,16 @@ pub enum Phase {
     Validate,
     /// Both, in one call.
     Admit,
+}
+
+impl Phase {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Mutate => "mutate",
+            Self::Validate => "validate",
+            Self::Admit => "admit",
+        }
+    }
 }
 
 /// An installation's admission policy.
@@ -65,7 +76,11 @@ impl Admission {
             Ok(request) => request,
             Err(refusal) => return Reply::unreadable(body, refusal),
         };
-        let reply = Reply { uid: request.uid.to_string(), ..Reply::default() };
+        let reply = Reply {
+            uid: request.uid.to_string(),
+            operation: Some(request.operation),
+            ..Reply::default()
+        };
         let mut decision = Decision { reply, budget: Budget::new(rule_time) };
         if let Some(kind) = self.kind_of(&request, &mut decision.reply)
             && let Err(refusal) = decision.run(self, kind, &request, phase)
@@ -78,16 +93,21 @@ impl Admission {
     /// The configured kind, if the request creates or updates an app.
     fn kind_of(&self, request: &Request<'_>, reply: &mut Reply) -> Option<&Kind> {
         let sent = &request.kind;
-        let kind =
-            self.kinds.iter().find(|kind| kind.group == sent.group && kind.kind == sent.kind)?;
+        let is_sent = |(_, kind): &(_, &Kind)| {
+            kind.group == sent.group
+                && (kind.kind == sent.kind || kind.resource == request.resource.resource)
+        };
+        let (index, kind) = self.kinds.iter().enumerate().find(is_sent)?;
+        reply.kind = Some(index);
         let writes = matches!(request.operation, Operation::Create | Operation::Update);
         if !writes || !request.sub_resource.is_empty() {
             return None;
         }
-        if kind.version != sent.version {
+        // The API server would send this only if the config had a typo, so it must not go unseen.
+        if kind.version != sent.version || kind.kind != sent.kind {
+            let Kind { resource, kind, version, .. } = kind;
             reply.warn(&format!(
-                "not reviewed: hostmark knows {} only as {}",
-                kind.kind, kind.version
+                "not reviewed: hostmark's config knows {resource} only as {kind} {version}"
             ));
             return None;
         }
@@ -138,12 +158,16 @@ impl Decision {
             // A stamp would change `spec`, and the old faults would then refuse this write.
             let faults = self.faults_once_stamped(case.with(old));
             if old.terminating || !faults.is_empty() {
+                if host::requested_move(case).is_some() {
+                    self.reply.warn(&format!("{REHOST} is ignored while the app is invalid; cure it, then remove the annotation and add it again"));
+                }
                 self.excuse(faults);
                 return Ok(Patch::default());
             }
         }
         let stamps = Stamps::decide(case)?;
         self.warn(&stamps.warnings);
+        self.reply.stamped = stamps.audit_annotations();
         Ok(stamps.patch())
     }
 
@@ -200,7 +224,10 @@ impl Decision {
     }
 
     fn excuse(&mut self, faults: impl IntoIterator<Item = Refusal>) {
-        for fault in faults {
+        // Beside other faults, a stamp was withheld on purpose and is no other webhook's doing.
+        let (unstamped, causes): (Vec<_>, Vec<_>) =
+            faults.into_iter().partition(|fault| fault.reason == Reason::NotStamped);
+        for fault in if causes.is_empty() { unstamped } else { causes } {
             self.reply.warn(&format!("admitted only because spec is unchanged: {fault}"));
         }
     }

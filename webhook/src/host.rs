@@ -59,7 +59,7 @@ pub fn decide(
 }
 
 /// The annotation acts only in the write that sets or changes it, so it can stay in a manifest.
-fn requested_move(case: Case<'_>) -> Option<&str> {
+pub fn requested_move(case: Case<'_>) -> Option<&str> {
     let old = case.old.filter(|old| !old.terminating)?;
     case.new.rehost.as_deref().filter(|_| case.new.rehost != old.rehost)
 }
@@ -166,8 +166,8 @@ impl<'a> ValidHosts<'a> {
         };
         Ok(if target == stored {
             format!(
-                "leave it out; to move the app on purpose, change {} and set the annotation \
-                 {REHOST} to the new host",
+                "remove it from your manifest, and the stored host stays. Only a new {} with the \
+                 annotation {REHOST} moves an app",
                 self.case.kind.field("expose.hostnamePrefix"),
             )
         } else if old.rehost.as_deref() == Some(&target) {

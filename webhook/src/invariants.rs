@@ -71,8 +71,12 @@ fn is_issuer_url(url: &str) -> bool {
     !url.contains(['?', '#'])
         && url.parse::<Uri>().is_ok_and(|uri| {
             uri.scheme_str() == Some("https")
-                && uri
-                    .authority()
-                    .is_some_and(|a| !a.host().is_empty() && !a.as_str().contains('@'))
+                && uri.authority().is_some_and(|authority| {
+                    // Anything beside the host must be a port.
+                    let rest = authority.as_str().strip_prefix(authority.host());
+                    !authority.host().is_empty()
+                        && !url.contains('@')
+                        && (rest == Some("") || authority.port().is_some())
+                })
         })
 }

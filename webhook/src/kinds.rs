@@ -113,7 +113,9 @@ fn dns_name<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
 }
 
 fn kind_name<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
-    let valid = |kind: &str| names::is_dns_label(&kind.to_ascii_lowercase());
+    let valid = |kind: &str| {
+        kind.starts_with(char::is_uppercase) && names::is_dns_label(&kind.to_ascii_lowercase())
+    };
     checked(input, valid, "the kind as a manifest spells it, such as Application")
 }
 

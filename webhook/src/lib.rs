@@ -17,7 +17,7 @@ mod instance;
 mod invariants;
 mod json;
 mod kinds;
-mod names;
+pub mod names;
 mod patch;
 mod path;
 mod refusal;

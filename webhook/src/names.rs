@@ -9,11 +9,11 @@ const MAX_LABEL: usize = 63;
 const MAX_NAME: usize = 253;
 const HASH_DIGITS: usize = 12;
 /// What a label has left after the hyphen and the tenant hash.
-pub const MAX_PREFIX: usize = MAX_LABEL - 1 - HASH_DIGITS;
+pub(crate) const MAX_PREFIX: usize = MAX_LABEL - 1 - HASH_DIGITS;
 
 const SECRET_PREFIX: &str = "cloud-credentials-";
 /// The longest instance name whose Secret name is still a valid name.
-pub const MAX_NAME_WITH_CREDENTIALS: usize = MAX_NAME - SECRET_PREFIX.len();
+pub(crate) const MAX_NAME_WITH_CREDENTIALS: usize = MAX_NAME - SECRET_PREFIX.len();
 
 /// The first 12 hex digits of the SHA-256 of `tenant`.
 pub fn tenant_hash(tenant: &str) -> String {
@@ -41,7 +41,7 @@ pub fn is_dns_name(text: &str) -> bool {
 }
 
 /// Completes a `generateName` as the API server does, but short enough to be a host prefix.
-pub fn generate(base: &str) -> String {
+pub(crate) fn generate(base: &str) -> String {
     const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
     const SUFFIX: usize = 5;
 

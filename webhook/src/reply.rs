@@ -1,18 +1,24 @@
 //! The answer to a review, and its form on the wire.
 
+use std::collections::BTreeMap;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Serialize;
 
 use crate::{
     refusal::{Refusal, defused},
-    request::{self, API_VERSION, KIND},
+    request::{self, API_VERSION, KIND, Operation},
 };
 
 /// The answer to one review.
 #[derive(Debug, Default)]
 pub struct Reply {
     pub(crate) uid: String,
+    /// The position among the configured kinds.
+    pub(crate) kind: Option<usize>,
+    pub(crate) operation: Option<Operation>,
     pub(crate) patch: Option<json_patch::Patch>,
+    pub(crate) stamped: BTreeMap<&'static str, String>,
     pub(crate) refusals: Vec<Refusal>,
     pub(crate) warnings: Vec<String>,
     /// A rule was cut short. With more time, the answer might differ.
@@ -61,6 +67,7 @@ impl Reply {
             allowed: self.refusals.is_empty(),
             status: self.refusal().map(forbid),
             patch_type: patch.is_some().then_some("JSONPatch"),
+            audit_annotations: patch.is_some().then_some(&self.stamped),
             patch,
             warnings: &self.warnings,
         };
@@ -96,6 +103,8 @@ struct Response<'a> {
     patch: Option<String>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     warnings: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    audit_annotations: Option<&'a BTreeMap<&'static str, String>>,
 }
 
 #[derive(Serialize)]

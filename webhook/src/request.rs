@@ -38,6 +38,8 @@ pub struct Request<'a> {
     pub uid: Cow<'a, str>,
     #[serde(borrow)]
     pub kind: GroupVersionKind<'a>,
+    #[serde(borrow, default)]
+    pub resource: Resource<'a>,
     pub operation: Operation,
     #[serde(borrow, default)]
     pub sub_resource: Cow<'a, str>,
@@ -63,6 +65,13 @@ pub struct GroupVersionKind<'a> {
     pub kind: Cow<'a, str>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "a group, version and resource")]
+pub struct Resource<'a> {
+    #[serde(borrow)]
+    pub resource: Cow<'a, str>,
+}
+
 #[derive(Clone, Copy, Debug, Deserialize, Hash, PartialEq, Eq)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Operation {
@@ -70,6 +79,17 @@ pub enum Operation {
     Update,
     Delete,
     Connect,
+}
+
+impl Operation {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Update => "UPDATE",
+            Self::Delete => "DELETE",
+            Self::Connect => "CONNECT",
+        }
+    }
 }
 
 impl<'a> Request<'a> {

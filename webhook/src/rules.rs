@@ -99,7 +99,12 @@ impl Rules {
             let mut outcome = without_panic(|| rule.rule.evaluate(&scope));
             // Loops and inputs are cut short once time is up, so any result is meaningless.
             if budget.ran_out() {
-                outcome = Err("the rules ran out of time on an object this large".to_owned());
+                outcome = Err("the rules ran out of time".to_owned());
+            }
+            if let (Err(cause), None) = (&mut outcome, case.old)
+                && rule.rule.source.contains("oldObject")
+            {
+                cause.push_str(" (on CREATE, oldObject is null)");
             }
             let Some((reason, text)) = rule.complaint(outcome) else { continue };
             let refusal = reason.at(format!("rule {} of {}", index + 1, case.kind.kind), text);

@@ -3,6 +3,7 @@
 mod body;
 mod connection;
 mod listener;
+mod metrics;
 mod pool;
 mod routes;
 

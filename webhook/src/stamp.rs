@@ -1,6 +1,6 @@
 //! The fields that hostmark owns, and the patch that brings an object to them.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use crate::{
     case::Case,
@@ -58,6 +58,15 @@ impl<'a> Stamps<'a> {
             patch.append(["metadata", "finalizers"], finalizer);
         }
         patch
+    }
+
+    /// What the patch does, for the API server's audit log.
+    pub fn audit_annotations(&self) -> BTreeMap<&'static str, String> {
+        let key = |field| if field == host::FIELD { "fqdn" } else { "credentials-secret-name" };
+        let fields = self.missing().map(|(field, _, wanted)| (key(field), wanted));
+        let name = self.case.new.name.is_none().then_some(("name", &*self.name));
+        let finalizer = self.missing_finalizer().map(|finalizer| ("finalizer", finalizer));
+        fields.chain(name).chain(finalizer).map(|(key, value)| (key, value.to_owned())).collect()
     }
 
     /// For the validating phase, where whatever is missing was lost after the mutating one.

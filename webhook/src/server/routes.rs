@@ -1,6 +1,11 @@
 //! `/mutate`, `/validate` and `/admit`, and where each review is run.
 
-use std::{num::NonZero, sync::Arc, thread, time::Duration};
+use std::{
+    num::NonZero,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
 use axum::{
     Router,
@@ -10,14 +15,16 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
+use prometheus_client::registry::Registry;
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
 use super::{
     Limits,
     body::{self, Unread},
+    metrics::Metrics,
     pool::{Lease, Pool},
 };
-use crate::{Admission, Phase, Reply, admit::RULE_TIME, refusal::clipped, request};
+use crate::{Admission, Phase, Reply, admit::RULE_TIME, request};
 
 /// A review within both of these runs on the thread that read it, which nearly all do.
 const INLINE_BYTES: usize = 32 << 10;
@@ -26,9 +33,10 @@ const INLINE_TIME: Duration = Duration::from_millis(2);
 const LARGE_TIME: Duration = Duration::from_millis(50);
 
 /// The admission routes.
-pub fn routes(admission: Admission, limits: Limits) -> Router {
+pub fn routes(admission: Admission, limits: Limits, registry: &mut Registry) -> Router {
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let reviewer = Reviewer {
+        metrics: Metrics::new(&admission, &FAILURES.map(|failure| failure.cause), registry),
         admission,
         read_timeout: limits.read_timeout,
         bytes: Pool::new(limits.bytes_in_flight),
@@ -45,6 +53,7 @@ pub fn routes(admission: Admission, limits: Limits) -> Router {
 
 struct Reviewer {
     admission: Admission,
+    metrics: Metrics,
     read_timeout: Duration,
     bytes: Arc<Pool>,
     /// Two queues for threads, so that a large review never waits for a costly one.
@@ -59,29 +68,53 @@ struct Received {
 }
 
 /// No review took place. The API server applies its `failurePolicy`.
-type Failure = (StatusCode, &'static str);
+#[derive(Clone, Copy)]
+struct Failure {
+    cause: &'static str,
+    status: StatusCode,
+    text: &'static str,
+}
 
-const OVERLOADED: Failure =
-    (StatusCode::SERVICE_UNAVAILABLE, "too many bytes of reviews are in flight\n");
-const TIMED_OUT: Failure = (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time\n");
-const CUT_SHORT: Failure = (StatusCode::BAD_REQUEST, "the body was cut short\n");
-const CRASHED: Failure = (StatusCode::INTERNAL_SERVER_ERROR, "the review failed\n");
+const OVERLOADED: Failure = Failure {
+    cause: "overloaded",
+    status: StatusCode::SERVICE_UNAVAILABLE,
+    text: "too many bytes of reviews are in flight\n",
+};
+const TIMED_OUT: Failure = Failure {
+    cause: "timed_out",
+    status: StatusCode::REQUEST_TIMEOUT,
+    text: "the body did not arrive in time\n",
+};
+const CUT_SHORT: Failure = Failure {
+    cause: "cut_short",
+    status: StatusCode::BAD_REQUEST,
+    text: "the body was cut short\n",
+};
+const CRASHED: Failure = Failure {
+    cause: "crashed",
+    status: StatusCode::INTERNAL_SERVER_ERROR,
+    text: "the review failed\n",
+};
+const FAILURES: [Failure; 4] = [OVERLOADED, TIMED_OUT, CUT_SHORT, CRASHED];
 
 impl Reviewer {
-    async fn respond(self: Arc<Self>, phase: Phase, body: Body) -> Result<Response, Failure> {
-        let share = self.bytes.lease();
+    async fn respond(self: Arc<Self>, phase: Phase, body: Body) -> Response {
+        let (started, share) = (Instant::now(), self.bytes.lease());
         let reply = share.eviction().run_until_cancelled(self.reply(phase, body, share)).await;
-        let reply = reply.unwrap_or(Err(OVERLOADED))?;
+        let reply = match reply.unwrap_or(Err(OVERLOADED)) {
+            Ok(reply) => reply,
+            Err(Failure { cause, status, text }) => {
+                self.metrics.failed(phase, cause);
+                return (status, text).into_response();
+            }
+        };
+        self.metrics.answered(phase, &reply, started.elapsed());
 
-        if let Some(refusal) = reply.refusals.first() {
-            // The message stays out of the log, as it quotes the object.
-            tracing::info!(uid = ?clipped(&reply.uid), reason = refusal.reason.as_str(), field = refusal.field, "refused");
-        }
         // Without a uid it is no answer that an API server could use.
         let unusable = reply.uid.is_empty() && !reply.refusals.is_empty();
         let status = if unusable { StatusCode::BAD_REQUEST } else { StatusCode::OK };
         let json = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))];
-        Ok((status, json, Body::from(reply.to_json())).into_response())
+        (status, json, Body::from(reply.to_json())).into_response()
     }
 
     async fn reply(

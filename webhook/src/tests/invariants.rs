@@ -66,6 +66,7 @@ fn byo_needs_a_client_and_an_https_issuer() {
         "https://u:hunter2@a.com",
         "https://a.com?x",
         "https://a b",
+        "https://a.com:x",
     ] {
         let refusal =
             byo(bad).refused("spec.oidc.issuerURL: is not an issuer's URL").reply.refusal();

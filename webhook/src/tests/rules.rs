@@ -72,6 +72,7 @@ fn a_rule_without_a_verdict_fails_closed() {
     for (rule, cause) in [
         ("object.spec.missing > 1", "No such key: missing"),
         ("object.spec.replicas / 0 == 1", "Division by zero"),
+        ("oldObject.spec.name == 'a'", "on CREATE, oldObject is null"),
         ("object.spec.replicas", "it gave int, not a boolean"),
     ] {
         create(&rich())

@@ -58,7 +58,11 @@ fn other_requests_pass_untouched() {
         .set("kind", other_version)
         .admit(&plain())
         .untouched()
-        .warned("knows App only as v1");
+        .warned("knows apps only as App v1");
+    let typo = create(&app()).set("kind", kind("example.com", "Apps"));
+    typo.set("resource", json!({"resource": "apps"}))
+        .admit(&plain())
+        .warned("knows apps only as App v1");
 }
 
 #[test]
@@ -141,6 +145,14 @@ fn rehost_to_anything_else_shows_the_valid_hosts() {
         write.admit(&plain()).refused(&format!("use {HOST} or {EARLIER_HOST}"));
         write.send(&plain(), Phase::Validate).refused("not a valid host");
     }
+}
+
+#[test]
+fn an_invalid_object_does_not_move_and_says_so() {
+    let stored = with(&stamped(), json!({"spec": {"oidc": {"mode": "magic"}}}));
+    let answer = update(&stored, &with(&stored, rehost(EARLIER_HOST))).admit(&plain());
+    answer.untouched().warned("rehost is ignored while the app is invalid").warned("is not a mode");
+    assert_eq!(answer.reply.warnings().len(), 2);
 }
 
 #[test]

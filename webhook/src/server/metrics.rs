@@ -1,0 +1,95 @@
+//! What the server tells of each review: counts, times and a log line. Never the object.
+
+use std::time::Duration;
+
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family, histogram::Histogram},
+    registry::Registry,
+};
+
+use crate::{
+    Admission, Phase, Reply,
+    refusal::{Reason, clipped},
+};
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+
+/// Every label value comes from the config or from a fixed list, so series are bounded.
+pub struct Metrics {
+    /// The names of the configured kinds, which last as long as the process.
+    kinds: Vec<&'static str>,
+    reviews: Family<Labels<4>, Counter>,
+    duration: Family<Labels<1>, Histogram, fn() -> Histogram>,
+    refusals: Family<Labels<1>, Counter>,
+    failures: Family<Labels<1>, Counter>,
+}
+
+impl Metrics {
+    pub fn new(
+        admission: &Admission,
+        failure_causes: &[&'static str],
+        registry: &mut Registry,
+    ) -> Self {
+        const SECONDS: [f64; 11] =
+            [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1.0, 2.5, 10.0];
+        let metrics = Self {
+            kinds: admission.kinds.iter().map(|kind| &*kind.kind.clone().leak()).collect(),
+            reviews: Family::default(),
+            duration: Family::new_with_constructor(|| Histogram::new(SECONDS)),
+            refusals: Family::default(),
+            failures: Family::default(),
+        };
+        // Alerts watch these, and `increase` misses the first event of a series that starts at 1.
+        drop(metrics.refusals.get_or_create(&[("reason", Reason::RuleFailed.as_str())]));
+        for cause in failure_causes {
+            drop(metrics.failures.get_or_create(&[("cause", cause)]));
+        }
+        registry.register("reviews", "Reviews answered", metrics.reviews.clone());
+        registry.register(
+            "review_duration_seconds",
+            "From a request's header to its reply",
+            metrics.duration.clone(),
+        );
+        registry.register(
+            "refusals",
+            "Refused reviews, by their first reason",
+            metrics.refusals.clone(),
+        );
+        registry.register(
+            "review_failures",
+            "Requests that ended without a review",
+            metrics.failures.clone(),
+        );
+        metrics
+    }
+
+    pub fn answered(&self, phase: Phase, reply: &Reply, took: Duration) {
+        let phase = phase.as_str();
+        let kind = reply.kind.map_or("other", |index| self.kinds[index]);
+        let operation = reply.operation.map_or("unknown", |operation| operation.as_str());
+        let outcome = match (reply.refusals.first(), reply.patch()) {
+            (Some(_), _) => "refused",
+            (None, Some(_)) => "patched",
+            (None, None) => "admitted",
+        };
+        let labels =
+            [("phase", phase), ("kind", kind), ("operation", operation), ("outcome", outcome)];
+        self.reviews.get_or_create(&labels).inc();
+        self.duration.get_or_create(&[("phase", phase)]).observe(took.as_secs_f64());
+
+        let uid = &*clipped(&reply.uid);
+        if let Some(refusal) = reply.refusals.first() {
+            let reason = refusal.reason.as_str();
+            self.refusals.get_or_create(&[("reason", reason)]).inc();
+            // The message stays out, as it quotes the object.
+            tracing::info!(uid, phase, kind, operation, reason, field = refusal.field, "refused");
+        } else {
+            tracing::debug!(uid, phase, kind, operation, "{outcome}");
+        }
+    }
+
+    pub fn failed(&self, phase: Phase, cause: &'static str) {
+        self.failures.get_or_create(&[("cause", cause)]).inc();
+        tracing::debug!(phase = phase.as_str(), cause, "no review took place");
+    }
+}
