@@ -19,10 +19,10 @@ use crate::{
 pub struct BadUsage(anyhow::Error);
 
 pub fn run(cli: Cli) -> Result<ExitCode> {
-    cli.logging.install().map_err(BadUsage)?;
+    cli.logging.install();
     let config = Config::load(cli.config).map_err(BadUsage)?;
     match cli.command {
-        Command::Webhook(args) => process::run(webhook::run(args, config)),
+        Command::Webhook(args) => process::run(webhook::run(*args, config)),
         Command::Review(args) => review::run(&args, &config),
     }
 }

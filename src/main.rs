@@ -1,6 +1,8 @@
 //! hostmark gives tenants' apps a hostname and credentials. See `docs/` for the manual.
 
+mod admission;
 mod cli;
+mod cluster;
 mod cmd;
 mod config;
 mod files;

@@ -2,11 +2,13 @@
 
 use std::{io, path::PathBuf, sync::Arc};
 
+use jiff::Timestamp;
 use rustls::{
     crypto::aws_lc_rs,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     sign::CertifiedKey,
 };
+use x509_parser::{certificate::X509Certificate, time::ASN1Time};
 
 /// Why a certificate cannot be used. No variant holds key material.
 #[derive(Debug, thiserror::Error)]
@@ -29,28 +31,71 @@ pub enum Error {
     /// The key belongs to another certificate.
     #[error("the key does not match the certificate")]
     Mismatch,
+    /// Its time has passed.
+    #[error("the certificate expired at {0}")]
+    Expired(Timestamp),
+    /// A stored bundle is incomplete or garbled.
+    #[error("the entry {0} is missing or corrupt")]
+    Corrupt(&'static str),
+    /// A certificate could not be made.
+    #[error("cannot issue a certificate: {0}")]
+    Issue(String),
 }
 
 /// What a server presents.
 #[derive(Clone, Debug)]
 pub struct Identity {
-    key: Arc<CertifiedKey>,
+    pub(crate) key: Arc<CertifiedKey>,
+    pub(crate) validity: Validity,
 }
 
 impl Identity {
     pub(crate) fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self, Error> {
         let chain = certificates(chain)?;
+        let validity = Validity::of(&parse(&chain[0])?)?;
         let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| Error::Key)?;
         let key = aws_lc_rs::sign::any_supported_type(&key).map_err(|_| Error::Key)?;
         let key = CertifiedKey::new(chain, key);
         key.keys_match().map_err(|_| Error::Mismatch)?;
-        Ok(Self { key: Arc::new(key) })
+        Ok(Self { key: Arc::new(key), validity })
     }
 
-    /// The form in which rustls takes it.
-    pub fn certified_key(&self) -> Arc<CertifiedKey> {
-        self.key.clone()
+    /// When it expires.
+    pub fn not_after(&self) -> Timestamp {
+        self.validity.not_after
     }
+
+    pub(crate) fn certificate(&self) -> Result<X509Certificate<'_>, Error> {
+        parse(&self.key.cert[0])
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Validity {
+    pub not_before: Timestamp,
+    pub not_after: Timestamp,
+}
+
+impl Validity {
+    fn of(certificate: &X509Certificate<'_>) -> Result<Self, Error> {
+        // Some tools write the year 9999 for "never", which is a day beyond the last timestamp.
+        let last = Timestamp::MAX.as_second();
+        let time = |time: ASN1Time| {
+            Timestamp::from_second(time.timestamp().min(last)).map_err(|_| Error::Certificate)
+        };
+        let validity = certificate.validity();
+        Ok(Self { not_before: time(validity.not_before)?, not_after: time(validity.not_after)? })
+    }
+
+    pub fn contains(self, now: Timestamp) -> bool {
+        (self.not_before..self.not_after).contains(&now)
+    }
+}
+
+pub fn parse(der: &[u8]) -> Result<X509Certificate<'_>, Error> {
+    x509_parser::parse_x509_certificate(der)
+        .map(|(_, parsed)| parsed)
+        .map_err(|_| Error::Certificate)
 }
 
 /// Every certificate in a PEM text; at least one.
@@ -58,6 +103,6 @@ pub fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
     let all: Vec<_> = CertificateDer::pem_slice_iter(pem)
         .collect::<Result<_, _>>()
         .map_err(|_| Error::Certificate)?;
-    let well_formed = all.iter().all(|der| x509_parser::parse_x509_certificate(der).is_ok());
+    let well_formed = all.iter().all(|der| parse(der).is_ok());
     if well_formed && !all.is_empty() { Ok(all) } else { Err(Error::Certificate) }
 }

@@ -12,7 +12,7 @@ start_webhook() {
   kubectl get configmap hostmark -n hostmark-system -o 'jsonpath={.data.config\.yaml}' >"${work:?}/config.yaml"
   start webhook "$1" webhook --config "$work/config.yaml" \
     --listen "127.0.0.1:$2" --admin-listen "127.0.0.1:$3" \
-    --tls-cert-file "$work/tls.crt" --tls-key-file "$work/tls.key"
+    --namespace hostmark-system --tls-name 127.0.0.1 --shutdown-grace 0s
   await webhook http_ok "http://127.0.0.1:$3/readyz"
   await webhook webhooks_are_called
 }

@@ -2,14 +2,15 @@
 
 use std::io::{self, IsTerminal};
 
-use anyhow::{Context, Result};
-use tracing_subscriber::EnvFilter;
+use clap::ValueEnum;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 #[derive(clap::Args)]
 #[group(id = "logging")]
 #[command(next_help_heading = "Logging")]
 pub struct Args {
-    /// error, warn, info, debug or trace; or per module, as in info,hostmark=debug
+    /// The least severe level to log; debug adds a line for each review
     #[arg(
         long,
         global = true,
@@ -17,15 +18,49 @@ pub struct Args {
         value_name = "LEVEL",
         default_value = "info"
     )]
-    log_level: String,
+    log_level: Level,
+    /// The form of each line
+    #[arg(
+        long,
+        global = true,
+        env = "HOSTMARK_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
+    log_format: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Level {
+    Error,
+    Warn,
+    Info,
+    Debug,
+    Trace,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
 }
 
 impl Args {
-    pub fn install(&self) -> Result<()> {
-        let filter = EnvFilter::try_new(&self.log_level).context("--log-level")?;
-        let stderr =
-            tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(io::stderr().is_terminal());
-        stderr.with_env_filter(filter).init();
-        Ok(())
+    pub fn install(&self) {
+        let level = match self.log_level {
+            Level::Error => LevelFilter::ERROR,
+            Level::Warn => LevelFilter::WARN,
+            Level::Info => LevelFilter::INFO,
+            Level::Debug => LevelFilter::DEBUG,
+            Level::Trace => LevelFilter::TRACE,
+        };
+        // Libraries are silent at every level: kube logs whole responses, Secrets among them.
+        let logs =
+            tracing_subscriber::registry().with(Targets::new().with_target("hostmark", level));
+        let stderr = fmt::layer().with_writer(io::stderr);
+        match self.log_format {
+            Format::Text => logs.with(stderr.with_ansi(io::stderr().is_terminal())).init(),
+            Format::Json => logs.with(stderr.json().flatten_event(true)).init(),
+        }
     }
 }

@@ -128,6 +128,35 @@ async fn kubectl_prints_each_refusal() {
 }
 
 #[tokio::test]
+async fn kubectl_prints_the_refusals_that_a_mistaken_config_causes() {
+    let install = Install::new().await;
+    let mut global = install.example("crds").remove(1);
+    global["metadata"]["name"] = format!("globals.{}", install.group).into();
+    global["spec"]["names"] = json!({"kind": "Global", "plural": "globals"});
+    global["spec"]["scope"] = "Cluster".into();
+    install.send("create", &global).ok();
+
+    let mut kinds = install.example("config").remove(0)["kinds"].take();
+    kinds[0]["rules"] = json!([{"rule": "object.metadata.name != 'shop' || object.spec.size > 1"}]);
+    kinds[1]["root"] = "spec.name".into();
+    let global = with(&kinds[1], json!({"kind": "Global", "resource": "globals", "root": null}));
+    kinds.as_array_mut().unwrap().push(global);
+    let _webhook = install.start(json!({"config": {"kinds": kinds}})).await;
+
+    let blog = install.example("simplewebapp").remove(0);
+    install
+        .send("create", &install.app("shop"))
+        .forbidden("could not be evaluated: No such key: size");
+    install.send("create", &blog).forbidden("spec.name: is a string; make it an object");
+    install
+        .send("create", &with(&blog, json!({"kind": "Global"})))
+        .forbidden("with `tenancy: namespace`");
+    let long =
+        with(&install.app(&"a".repeat(236)), json!({"spec": {"expose": {"hostnamePrefix": "a"}}}));
+    install.send("create", &long).forbidden("metadata.name: is too long to name a Secret after");
+}
+
+#[tokio::test]
 async fn kubectl_prints_warnings_and_moves_a_host_on_purpose() {
     let (install, _webhook) =
         Install::running(json!({"config": {"acceptedBaseDomains": ["next.example.com"]}})).await;

@@ -26,6 +26,8 @@ fn each_mistake_is_located() {
         (in_kind("rules: [{rule: 'true', action: block}]"), 3, "deny, warn"),
         (in_kind("rules: [{rule: 'self.a > 1'}]"), 3, "unknown variable `self`"),
         (in_kind("rules: [{rule: '1 +'}]"), 3, "does not compile"),
+        (in_kind("").replace("App", "app"), 2, "such as Application"),
+        ("\nacceptedBaseDomains: a.com".to_owned(), 2, "acceptedBaseDomains"),
         (in_kind("").replace("apps", "Apps"), 2, "lower-case"),
     ] {
         let file = dir.write("config.yaml", text);
@@ -35,12 +37,12 @@ fn each_mistake_is_located() {
 }
 
 #[test]
-fn an_empty_file_is_the_default_and_flags_have_variables() {
+fn an_empty_section_is_the_default_and_flags_have_variables() {
     let dir = Scratch::new();
     let mut review = hostmark();
     review
         .args(["review", "-"])
-        .env("HOSTMARK_CONFIG", dir.write("config.yaml", "# nothing yet\n"));
+        .env("HOSTMARK_CONFIG", dir.write("config.yaml", "kinds:\n# - none yet\n"));
     review.run().exits(2).says("set baseDomain in the config file, or pass --base-domain");
     review.env("HOSTMARK_BASE_DOMAIN", "a.com").run().ok();
 }

@@ -1,22 +1,28 @@
 //! What the tests stand on. Everything listens on loopback and ends with the test program.
 
 mod api;
+mod balancer;
 mod cluster;
 mod double;
+mod front;
 mod hostmark;
 mod https;
 mod install;
 mod pki;
+mod pod;
 mod run;
 mod wait;
 
 pub use api::Api;
+pub use balancer::Balancer;
 pub use cluster::Cluster;
 pub use double::DoubleWebhook;
+pub use front::{Front, Verdict};
 pub use hostmark::{Server, Standalone, hostmark};
 pub use https::Https;
 pub use install::Install;
-pub use pki::Pki;
+pub use pki::{Pair, Pki};
+pub use pod::Pod;
 pub use run::{Output, Run, Scratch, free_port, repo, tool};
 use serde_json::Value;
 pub use wait::{eventually, until};

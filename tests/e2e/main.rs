@@ -5,8 +5,13 @@
 #![expect(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod admission;
+mod availability;
+mod certificates;
+mod chart;
 mod config;
 mod fixtures;
 mod harness;
+mod limits;
+mod observability;
 mod review;
 mod transport;

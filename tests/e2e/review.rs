@@ -91,7 +91,7 @@ fn other_kinds_and_lists_keep_their_shape_and_values() {
 async fn what_kubectl_prints_can_be_reviewed_and_applied_again() {
     let install = Install::new().await;
     let config = install.dir.write("config.yaml", install.example("config")[0].to_string());
-    let env = json!({"A": "yes", "B": "0644", "C": "1e3", "D": "2026-01-01", "on": "1_000", "E": "12:30", "F": "a\n"});
+    let env = json!({"A": "yes", "B": "0644", "C": "1e3", "D": "2026-01-01", "on": "1_000", "E": "12:30", "F": "a\n", "G": "\ta\nb\n"});
     install.send("apply", &with(&install.app("shop"), json!({"spec": {"env": env}}))).ok();
 
     let dump = install.kubectl("get APP -o yaml --show-managed-fields").run();
@@ -112,6 +112,20 @@ fn a_refusal_names_the_place_and_spares_the_other_documents() {
     assert_eq!(yaml_documents(&output.stdout), [stamped()]);
 
     review(&["-"]).feed(shop_text()).exits(1).says("pass --tenant");
+}
+
+#[test]
+fn rules_see_what_the_api_server_would_fill_in() {
+    let rule = "object.metadata.namespace == tenant && request.resource.resource == 'applications'";
+    let mut config =
+        yaml_documents(&fs::read_to_string(repo("manifests/examples/config.yaml")).unwrap())
+            .remove(0);
+    config["kinds"][0]["rules"] = json!([{"rule": rule}]);
+    let dir = Scratch::new();
+    let config = dir.write("config.yaml", config.to_string());
+    let output =
+        review(&["--tenant=default", "--config", &config, "-o", "json", "-"]).feed(shop_text());
+    assert_eq!(output.json(), stamped());
 }
 
 #[test]
@@ -141,6 +155,7 @@ fn a_broken_file_gets_its_name_line_and_cause() {
         (b"kind: A\nspec: 1\nkind: B\n", 3, "duplicate"),
         (b"kind: A\n\nspec: *missing\n", 3, "reference to unknown value"),
         (b"{\n\"kind\": \"A\"\n\"spec\": 1}", 3, "expected `,` or `}`"),
+        (b"kind: A\ncommit: 5e81234\n", 2, "put it in quotes"),
         (b"kind: A\nname: caf\xe9\n", 2, "save the file as UTF-8"),
         (b"k\0i\0n\0d\0", 1, "save the file as UTF-8"),
         (b"---\n---\nname: shop\n", 3, "it needs apiVersion and kind"),

@@ -22,7 +22,7 @@ pub fn review_of_length(length: usize) -> String {
 
 #[tokio::test]
 async fn serves_both_protocols_and_ends_cleanly() {
-    let Standalone { mut server, https } = Standalone::start(&[]).await;
+    let Standalone { mut server, https, .. } = Standalone::start(&["--shutdown-grace=0s"]).await;
     assert!(server.probe("/healthz").await);
     for (client, protocol) in [(https.h2(), Version::HTTP_2), (https, Version::HTTP_11)] {
         let (_, version, reply) = client.post("/mutate?timeout=5s", fixture("create")).await;

@@ -56,6 +56,14 @@ impl Api {
         self.send(Method::DELETE, path, &Value::Null).await.unwrap();
     }
 
+    pub async fn token(&self, namespace: &str, account: &str) -> String {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        self.create(&path, &serde_json::json!({"spec": {}})).await["status"]["token"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    }
+
     pub async fn is_ready(&self) -> bool {
         self.0.request_text(http::Request::get("/readyz").body(Vec::new()).unwrap()).await.is_ok()
     }

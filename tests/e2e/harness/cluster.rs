@@ -6,7 +6,8 @@ use std::{
     sync::{LazyLock, Mutex},
 };
 
-use serde_json::json;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::{Api, Pki, Scratch, eventually, free_port, tool};
@@ -55,6 +56,10 @@ fn start_shared(name: &str, program: &Command) {
 pub struct Cluster {
     /// An administrator's.
     pub kubeconfig: String,
+    pub url: String,
+    /// Signed its serving certificate, and the one that it shows to webhooks as `kube-apiserver`.
+    pub ca: String,
+    name: &'static str,
 }
 
 impl Cluster {
@@ -64,14 +69,21 @@ impl Cluster {
         HOME.get_or_init(|| Self::start("home")).await
     }
 
-    async fn start(name: &str) -> Self {
+    async fn start(name: &'static str) -> Self {
         let (pki, port) = (Pki::new(), free_port());
         let write = |file: &str, content: &str| DIR.write(&format!("{name}-{file}"), content);
         let serving = pki.issue(name);
         let (certificate, key) =
             (write("tls.crt", &serving.certificate), write("tls.key", &serving.key));
         let tokens = write("tokens.csv", &format!("{ADMIN_TOKEN},admin,admin,system:masters\n"));
+        let (admission, audit) = (admission_config(&pki, write), audit_policy());
         let flags = [
+            format!(
+                "--admission-control-config-file={}",
+                write("admission.json", &admission.to_string())
+            ),
+            format!("--audit-policy-file={}", write("audit-policy.json", &audit.to_string())),
+            format!("--audit-log-path={}", DIR.path(&format!("{name}-audit.log"))),
             format!("--etcd-servers={}", *ETCD),
             format!("--etcd-prefix=/{name}"),
             format!("--secure-port={port}"),
@@ -93,16 +105,9 @@ impl Cluster {
             ]),
         );
 
-        let server = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": write("ca.crt", &pki.ca())});
-        let kubeconfig = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": name,
-            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-            "clusters": [{"name": name, "cluster": server}],
-            "users": [{"name": name, "user": {"token": ADMIN_TOKEN}}],
-        });
-        let cluster = Self { kubeconfig: write("kubeconfig", &kubeconfig.to_string()) };
+        let (url, ca) = (format!("https://127.0.0.1:{port}"), pki.ca());
+        let admin = kubeconfig(&url, &ca, &json!({"token": ADMIN_TOKEN}));
+        let cluster = Self { kubeconfig: write("kubeconfig", &admin), url, ca, name };
         let api = cluster.api().await;
         let log = || std::fs::read_to_string(DIR.path(&format!("{name}.log"))).unwrap();
         let ready = async || if api.is_ready().await { Ok(()) } else { Err(log()) };
@@ -113,4 +118,50 @@ impl Cluster {
     pub async fn api(&self) -> Api {
         Api::connect(&self.kubeconfig).await
     }
+
+    /// Every write that was asked of it, admitted or not.
+    pub fn audit_log(&self) -> Vec<Value> {
+        let log = std::fs::read_to_string(DIR.path(&format!("{}-audit.log", self.name))).unwrap();
+        log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+}
+
+pub fn kubeconfig(url: &str, ca: &str, user: &Value) -> String {
+    let cluster = json!({"server": url, "certificate-authority-data": BASE64_STANDARD.encode(ca)});
+    let kubeconfig = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "test",
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "*"}}],
+        "clusters": [{"name": "test", "cluster": cluster}],
+        "users": [{"name": "*", "user": user}],
+    });
+    kubeconfig.to_string()
+}
+
+/// Has the API server show a client certificate to any webhook that asks for one.
+fn admission_config(pki: &Pki, write: impl Fn(&str, &str) -> String) -> Value {
+    let pair = pki.issue("kube-apiserver");
+    let [certificate, key] = [pair.certificate, pair.key].map(|pem| BASE64_STANDARD.encode(pem));
+    let user = json!({"client-certificate-data": certificate, "client-key-data": key});
+    let configuration = json!({
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "WebhookAdmissionConfiguration",
+        "kubeConfigFile": write("webhook-credentials", &kubeconfig("https://localhost", "", &user)),
+    });
+    let plugins = ["MutatingAdmissionWebhook", "ValidatingAdmissionWebhook"]
+        .map(|name| json!({"name": name, "configuration": configuration}));
+    json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration", "plugins": plugins})
+}
+
+fn audit_policy() -> Value {
+    json!({
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived"],
+        "rules": [
+            {"level": "None", "users": ["system:apiserver"]},
+            {"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
+        ],
+    })
 }

@@ -5,10 +5,7 @@ use std::sync::{Arc, Mutex};
 use axum::{Router, routing::post};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hostmark_webhook::server::{Limits, Listener, Stop};
-use rustls::{
-    ServerConfig,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-};
+use rustls::ServerConfig;
 use serde_json::{Value, json};
 
 use super::{Install, Pki, until};
@@ -68,9 +65,7 @@ impl DoubleWebhook {
 }
 
 fn tls(pki: &Pki) -> ServerConfig {
-    let pair = pki.issue("double");
-    let chain = vec![CertificateDer::from_pem_slice(pair.certificate.as_bytes()).unwrap()];
-    let key = PrivateKeyDer::from_pem_slice(pair.key.as_bytes()).unwrap();
+    let (chain, key) = pki.issue("double").der();
     let builder = ServerConfig::builder_with_provider(hostmark_certs::provider());
     builder
         .with_safe_default_protocol_versions()

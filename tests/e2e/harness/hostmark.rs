@@ -55,6 +55,20 @@ impl Server {
         Some((head.split(' ').nth(1)?.parse().ok()?, body.to_owned()))
     }
 
+    pub async fn metrics(&self) -> String {
+        self.admin("/metrics").await.unwrap().1
+    }
+
+    /// The value of one series, named as it is printed but for the `hostmark_` prefix.
+    pub async fn metric(&self, series: &str) -> Option<f64> {
+        let (metrics, prefix) = (self.metrics().await, format!("hostmark_{series} "));
+        metrics.lines().find_map(|line| line.strip_prefix(&prefix)?.parse().ok())
+    }
+
+    pub async fn logs(&self, words: &str) {
+        eventually(async || self.log(), |log| log.contains(words)).await;
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(self.dir.path("log")).unwrap()
     }
@@ -86,6 +100,7 @@ impl Drop for Server {
 pub struct Standalone {
     pub server: Server,
     pub https: Https,
+    _files: Scratch,
 }
 
 impl Standalone {
@@ -103,6 +118,6 @@ impl Standalone {
                 .args(["--tls-key-file", &dir.write("tls.key", pair.key)])
                 .args(flags),
         );
-        Self { server: server.ready().await, https: Https::new(port, &pki.ca()) }
+        Self { server: server.ready().await, https: Https::new(port, &pki.ca()), _files: dir }
     }
 }

@@ -10,14 +10,18 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, pem::PemObject},
+    sign::{CertifiedKey, SingleCertAndKey},
 };
 use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
+use super::Pair;
+
 #[derive(Clone)]
 pub struct Https {
     pub port: u16,
+    name: String,
     config: ClientConfig,
 }
 
@@ -30,7 +34,12 @@ impl Https {
         let mut config = builder.with_root_certificates(roots).with_no_client_auth();
         // A resumed session would skip the certificate, which is often what a test is about.
         config.resumption = rustls::client::Resumption::disabled();
-        Self { port, config }
+        Self { port, name: "localhost".to_owned(), config }
+    }
+
+    /// Expects a certificate for another name.
+    pub fn to(self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self }
     }
 
     pub fn h2(&self) -> Self {
@@ -39,10 +48,18 @@ impl Https {
         h2
     }
 
+    pub fn presenting(&self, pair: &Pair) -> Self {
+        let (chain, key) = pair.der();
+        let key = CertifiedKey::from_der(chain, key, &hostmark_certs::provider()).unwrap();
+        let mut client = self.clone();
+        client.config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(key));
+        client
+    }
+
     pub async fn connect(&self) -> io::Result<TlsStream<TcpStream>> {
         let tcp = TcpStream::connect(("127.0.0.1", self.port)).await?;
         TlsConnector::from(Arc::new(self.config.clone()))
-            .connect("localhost".try_into().unwrap(), tcp)
+            .connect(self.name.clone().try_into().unwrap(), tcp)
             .await
     }
 

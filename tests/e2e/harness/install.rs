@@ -11,8 +11,8 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    Api, Cluster, Output, Pki, Run, Scratch, Server, eventually, free_port, hostmark, repo, tool,
-    with, yaml_documents,
+    Api, Cluster, Output, Pod, Run, Scratch, Server, eventually, free_port, repo, tool, with,
+    yaml_documents,
 };
 
 pub const KEDGE_GROUP: &str = "infrastructure.kedge.faros.sh";
@@ -25,8 +25,7 @@ pub struct Install {
     /// Where the API server looks for the webhook.
     pub port: u16,
     pub dir: Scratch,
-    pub pki: Pki,
-    cluster: &'static Cluster,
+    pub cluster: &'static Cluster,
 }
 
 impl Install {
@@ -45,15 +44,7 @@ impl Install {
         let name = format!("hostmark{}", COUNT.fetch_add(1, Ordering::Relaxed));
         let cluster = Cluster::home().await;
         let (group, api) = (group(&name), cluster.api().await);
-        let install = Self {
-            name,
-            group,
-            api,
-            port: free_port(),
-            dir: Scratch::new(),
-            pki: Pki::new(),
-            cluster,
-        };
+        let install = Self { name, group, api, port: free_port(), dir: Scratch::new(), cluster };
 
         install
             .api
@@ -81,7 +72,7 @@ impl Install {
 
     pub async fn start(&self, values: Value) -> Server {
         self.helm_install(values).await;
-        let webhook = self.webhook().await.ready().await;
+        let webhook = self.pod("webhook").await.webhook(self.port).ready().await;
         self.in_effect().await;
         webhook
     }
@@ -109,12 +100,20 @@ impl Install {
     pub async fn helm_install(&self, values: Value) {
         let base = json!({
             "config": self.example("config")[0],
-            "webhook": {"port": self.port, "tls": {"caBundle": self.pki.ca()}},
+            "webhook": {"port": self.port},
         });
         let values = self.dir.write("values.json", with(&base, values).to_string());
         self.helm("install").args(["--values", &values]).run().ok();
 
-        // No pod runs here. This sends the API server to loopback, still by the Service's name.
+        self.alias_service().await;
+    }
+
+    pub fn service_name(&self) -> String {
+        format!("{0}-webhook.{0}.svc", self.name)
+    }
+
+    /// No pod runs here. This sends the API server to loopback, still by the Service's name.
+    pub async fn alias_service(&self) {
         let alias = json!({"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null});
         let service = format!("/api/v1/namespaces/{0}/services/{0}-webhook", self.name);
         self.api.patch(&service, json!({"spec": alias})).await;
@@ -127,21 +126,8 @@ impl Install {
         helm
     }
 
-    /// Runs the webhook with the config that the chart stored.
-    async fn webhook(&self) -> Server {
-        let stored =
-            self.api.get(&format!("/api/v1/namespaces/{0}/configmaps/{0}", self.name)).await;
-        let pair = self.pki.issue(&format!("{0}-webhook.{0}.svc", self.name));
-        Server::spawn(
-            hostmark()
-                .args(["webhook", &format!("--listen=127.0.0.1:{}", self.port)])
-                .args([
-                    "--config",
-                    &self.dir.write("config.yaml", stored["data"]["config.yaml"].as_str().unwrap()),
-                ])
-                .args(["--tls-cert-file", &self.dir.write("tls.crt", pair.certificate)])
-                .args(["--tls-key-file", &self.dir.write("tls.key", pair.key)]),
-        )
+    pub async fn pod(&self, component: &str) -> Pod {
+        Pod::of(self, component).await
     }
 
     /// The API server takes a moment to notice each configuration. Only a stamped object gets as

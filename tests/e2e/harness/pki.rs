@@ -1,12 +1,20 @@
 //! A throw-away certificate authority.
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 
 pub struct Pki(CertifiedIssuer<'static, KeyPair>);
 
 pub struct Pair {
     pub certificate: String,
     pub key: String,
+}
+
+impl Pair {
+    pub fn der(&self) -> (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) {
+        let certificate = CertificateDer::from_pem_slice(self.certificate.as_bytes()).unwrap();
+        (vec![certificate], PrivateKeyDer::from_pem_slice(self.key.as_bytes()).unwrap())
+    }
 }
 
 impl Pki {

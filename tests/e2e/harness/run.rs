@@ -15,7 +15,8 @@ use std::{
 
 use tempfile::TempDir;
 
-const TOOLS: [&str; 5] = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm"];
+const TOOLS: [&str; 6] =
+    ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "promtool"];
 
 pub fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

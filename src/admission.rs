@@ -1,0 +1,13 @@
+//! The webhook's side that faces outward: where its certificate comes from, and who trusts it.
+
+mod keeper;
+mod registration;
+mod reload;
+mod serving;
+mod store;
+
+pub use keeper::Keeper;
+pub use registration::Registration;
+pub use reload::follow_files;
+pub use serving::Serving;
+pub use store::Store;

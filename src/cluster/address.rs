@@ -1,0 +1,67 @@
+//! Where objects are.
+
+use std::{borrow::Cow, fmt};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+/// Names come from tenants and from records in other clusters, so they are always escaped.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b':');
+
+/// A type of object, as it appears in a URL.
+#[derive(Clone, Debug)]
+pub struct Resource {
+    api_version: Cow<'static, str>,
+    plural: Cow<'static, str>,
+}
+
+impl Resource {
+    pub const SECRETS: Self = Self::built_in("v1", "secrets");
+
+    pub const fn built_in(api_version: &'static str, plural: &'static str) -> Self {
+        Self { api_version: Cow::Borrowed(api_version), plural: Cow::Borrowed(plural) }
+    }
+
+    /// All objects of this type.
+    pub fn all(&self) -> Address {
+        Address { resource: self.clone(), namespace: String::new(), name: String::new() }
+    }
+
+    /// One object. The namespace of a cluster-scoped one is empty.
+    pub fn at(&self, namespace: &str, name: &str) -> Address {
+        Address { namespace: namespace.to_owned(), name: name.to_owned(), ..self.all() }
+    }
+}
+
+/// An object, or with an empty name a collection.
+#[derive(Clone, Debug)]
+pub struct Address {
+    resource: Resource,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Address {
+    pub fn collection(&self) -> Self {
+        Self { name: String::new(), ..self.clone() }
+    }
+
+    pub fn path(&self) -> String {
+        let Resource { api_version, plural } = &self.resource;
+        let root = if api_version.contains('/') { "apis" } else { "api" };
+        let segment = |prefix: &str, value: &str| match value {
+            "" => String::new(),
+            _ => format!("{prefix}/{}", utf8_percent_encode(value, ESCAPED)),
+        };
+        let (namespace, name) = (segment("/namespaces", &self.namespace), segment("", &self.name));
+        format!("/{root}/{api_version}{namespace}/{plural}{name}")
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [&*self.resource.plural, &self.namespace, &self.name];
+        f.write_str(
+            &parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/"),
+        )
+    }
+}

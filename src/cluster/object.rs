@@ -1,0 +1,122 @@
+//! Any Kubernetes object, in a form that always decodes.
+//!
+//! One undecodable object would fail a whole list, and so stall every tenant. Here only metadata
+//! is typed, which the API server vouches for; the rest stays text until somebody asks.
+
+use std::{borrow::Cow, collections::BTreeMap, fmt};
+
+use k8s_openapi::{
+    ByteString,
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+};
+use kube::core::DynamicResourceScope;
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde_json::value::RawValue;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Object {
+    #[serde(deserialize_with = "without_managed_fields")]
+    pub metadata: ObjectMeta,
+    pub webhooks: Part,
+    data: Part,
+}
+
+/// A top-level field, unparsed.
+#[derive(Clone, Default, Deserialize)]
+pub struct Part(Option<Box<RawValue>>);
+
+impl Part {
+    /// `None` if it is absent or has another shape. The error is dropped: it could quote a secret.
+    pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(self.0.as_ref()?.get()).ok()
+    }
+}
+
+impl Object {
+    pub fn version(&self) -> &str {
+        self.metadata.resource_version.as_deref().unwrap_or_default()
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.metadata.labels.as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// The entries of a Secret.
+    pub fn secret_data(&self) -> BTreeMap<String, Vec<u8>> {
+        let entries: BTreeMap<String, ByteString> = self.data.parse().unwrap_or_default();
+        entries.into_iter().map(|(key, value)| (key, value.0)).collect()
+    }
+}
+
+/// Shows the name alone: data and annotations may hold secrets.
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Object").field("name", &self.metadata.name).finish_non_exhaustive()
+    }
+}
+
+/// `managedFields` is as large and as deeply nested as the object, and of no use here.
+fn without_managed_fields<'de, D: Deserializer<'de>>(input: D) -> Result<ObjectMeta, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Metadata {
+        name: Option<String>,
+        namespace: Option<String>,
+        uid: Option<String>,
+        resource_version: Option<String>,
+        generation: Option<i64>,
+        deletion_timestamp: Option<Time>,
+        finalizers: Option<Vec<String>>,
+        labels: Option<BTreeMap<String, String>>,
+        annotations: Option<BTreeMap<String, String>>,
+    }
+
+    let metadata = Metadata::deserialize(input)?;
+    Ok(ObjectMeta {
+        name: metadata.name,
+        namespace: metadata.namespace,
+        uid: metadata.uid,
+        resource_version: metadata.resource_version,
+        generation: metadata.generation,
+        deletion_timestamp: metadata.deletion_timestamp,
+        finalizers: metadata.finalizers,
+        labels: metadata.labels,
+        annotations: metadata.annotations,
+        ..ObjectMeta::default()
+    })
+}
+
+/// For kube's watcher, which needs no more of a type than the path of its collection.
+impl kube::Resource for Object {
+    type DynamicType = String;
+    type Scope = DynamicResourceScope;
+
+    fn url_path(path: &String, _namespace: Option<&str>) -> String {
+        path.clone()
+    }
+
+    fn kind(_: &String) -> Cow<'_, str> {
+        Cow::default()
+    }
+
+    fn group(_: &String) -> Cow<'_, str> {
+        Cow::default()
+    }
+
+    fn version(_: &String) -> Cow<'_, str> {
+        Cow::default()
+    }
+
+    fn plural(_: &String) -> Cow<'_, str> {
+        Cow::default()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}

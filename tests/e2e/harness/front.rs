@@ -1,0 +1,95 @@
+//! A proxy before a real API server, for the faults that a test cannot ask of the server itself.
+
+use std::sync::{Arc, Mutex};
+
+use axum::{
+    Router,
+    body::{Body, to_bytes},
+    extract::{Request, State},
+    response::{IntoResponse, Response},
+};
+use futures::StreamExt;
+use hostmark_webhook::server::{Limits, Listener, Stop};
+use http::{Method, StatusCode};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::Cluster;
+
+/// What becomes of a request.
+pub enum Verdict {
+    Pass,
+    Fail(u16),
+}
+
+type Judge = Box<dyn FnMut(&Method, &str) -> Verdict + Send>;
+
+pub struct Front {
+    pub url: String,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    upstream: kube::Client,
+    judge: Mutex<Judge>,
+    /// Ends the responses that are streaming now.
+    cut: Mutex<CancellationToken>,
+}
+
+impl Front {
+    /// Plain HTTP on loopback. Callers' own tokens go through, so RBAC still applies.
+    pub async fn before(cluster: &Cluster) -> Self {
+        let mut config = kube::Config::new(cluster.url.parse().unwrap());
+        config.root_cert =
+            Some(vec![CertificateDer::from_pem_slice(cluster.ca.as_bytes()).unwrap().to_vec()]);
+        config.default_retry = false;
+        let shared = Arc::new(Shared {
+            upstream: config.try_into().unwrap(),
+            judge: Mutex::new(Box::new(|_, _| Verdict::Pass)),
+            cut: Mutex::default(),
+        });
+        let listener = Listener::bind(([127, 0, 0, 1], 0).into(), Limits::default()).await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(
+            listener
+                .serve(Router::new().fallback(forward).with_state(shared.clone()), Stop::default()),
+        );
+        Self { url, shared }
+    }
+
+    /// Decides each request from now on, by its method and URI.
+    pub fn judge(&self, judge: impl FnMut(&Method, &str) -> Verdict + Send + 'static) {
+        *self.shared.judge.lock().unwrap() = Box::new(judge);
+    }
+
+    pub fn go_down(&self) {
+        self.judge(|_, _| Verdict::Fail(503));
+        self.cut_watches();
+    }
+
+    pub fn come_back(&self) {
+        self.judge(|_, _| Verdict::Pass);
+    }
+
+    pub fn cut_watches(&self) {
+        std::mem::take(&mut *self.shared.cut.lock().unwrap()).cancel();
+    }
+}
+
+async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+    let cut = shared.cut.lock().unwrap().clone();
+    let verdict = shared.judge.lock().unwrap()(request.method(), &request.uri().to_string());
+    if let Verdict::Fail(code) = verdict {
+        let status = json!({"kind": "Status", "status": "Failure", "code": code, "message": "a planned fault"});
+        return (StatusCode::from_u16(code).unwrap(), status.to_string()).into_response();
+    }
+    let (head, body) = request.into_parts();
+    let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
+    let Ok(response) = shared.upstream.send(Request::from_parts(head, body.into())).await else {
+        return StatusCode::BAD_GATEWAY.into_response();
+    };
+    response.map(|body| {
+        Body::from_stream(Body::new(body).into_data_stream().take_until(cut.cancelled_owned()))
+    })
+}

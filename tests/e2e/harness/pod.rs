@@ -1,0 +1,77 @@
+//! Stands in for the kubelet: runs a Deployment of the chart as a local process, with its
+//! arguments, its ConfigMaps and a token of its service account.
+
+use std::{fs, process::Command};
+
+use serde_json::{Value, json};
+
+use super::{Front, Install, Scratch, Server, cluster::kubeconfig, hostmark};
+
+pub struct Pod {
+    pub token: String,
+    args: Vec<String>,
+    kubeconfig: String,
+}
+
+impl Pod {
+    pub async fn of(install: &Install, component: &str) -> Self {
+        let Install { name, api, dir, cluster, .. } = install;
+        let deployment = api
+            .get(&format!("/apis/apps/v1/namespaces/{name}/deployments/{name}-{component}"))
+            .await;
+        let spec = &deployment["spec"]["template"]["spec"];
+        let list = |value: &Value| value.as_array().unwrap().clone();
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+
+        let root = dir.path(&format!("pod-{}", fastrand::u32(..)));
+        for mount in list(&spec["containers"][0]["volumeMounts"]) {
+            let volume = list(&spec["volumes"])
+                .into_iter()
+                .find(|volume| volume["name"] == mount["name"])
+                .unwrap();
+            let Some(map) = volume["configMap"]["name"].as_str() else { continue };
+            let map = api.get(&format!("/api/v1/namespaces/{name}/configmaps/{map}")).await;
+            let path = format!("{root}{}", text(&mount["mountPath"]));
+            fs::create_dir_all(&path).unwrap();
+            for (file, content) in map["data"].as_object().unwrap() {
+                fs::write(format!("{path}/{file}"), text(content)).unwrap();
+            }
+        }
+        let args = list(&spec["containers"][0]["args"]);
+        let args = args.iter().map(|arg| text(arg).replace("=/etc/", &format!("={root}/etc/")));
+        let args = args.filter(|arg| !arg.contains("listen=")).collect();
+
+        let token = api.token(name, &text(&spec["serviceAccountName"])).await;
+        let kubeconfig = write_kubeconfig(dir, &cluster.url, &cluster.ca, &token);
+        Self { token, args, kubeconfig }
+    }
+
+    /// Reaches the home cluster through `front`.
+    pub fn through(self, front: &Front, dir: &Scratch) -> Self {
+        Self { kubeconfig: write_kubeconfig(dir, &front.url, "", &self.token), ..self }
+    }
+
+    /// Adds a flag, in place of the chart's if that has it.
+    pub fn flag(mut self, flag: &str) -> Self {
+        self.args.retain(|arg| arg.split('=').next() != flag.split('=').next());
+        self.args.push(flag.to_owned());
+        self
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = hostmark();
+        command.args(&self.args).env("KUBECONFIG", &self.kubeconfig);
+        command
+    }
+
+    pub fn webhook(&self, port: u16) -> Server {
+        Server::spawn(self.command().arg(format!("--listen=127.0.0.1:{port}")))
+    }
+}
+
+fn write_kubeconfig(dir: &Scratch, url: &str, ca: &str, token: &str) -> String {
+    dir.write(
+        &format!("kubeconfig-{}", fastrand::u32(..)),
+        kubeconfig(url, ca, &json!({"token": token})),
+    )
+}
