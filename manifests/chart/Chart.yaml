@@ -1,6 +1,6 @@
 apiVersion: v2
 name: hostmark
-description: An admission webhook that stamps tenants' apps with their host and credentials, and refuses edits of them
+description: Stamps tenants' apps with their host and credentials, refuses edits of them, and bridges their Secrets
 type: application
 version: 0.1.0
 appVersion: 0.1.0

@@ -3,6 +3,7 @@ config:
   apiVersion: hostmark.dev/v1alpha1
   # Required. A host is <prefix>-<tenant hash>.<baseDomain>.
   baseDomain: ""
+  # `installation` is the release's full name unless you set it. `bridge.enabled` adds the controller.
   # A list of your own replaces this one.
   kinds:
     - group: infrastructure.kedge.faros.sh
@@ -16,6 +17,10 @@ config:
       kind: SimpleWebApp
       resource: simplewebapps
       immutable: [spec.name]
+
+# For a separate runtime cluster: install only the ServiceAccount that the controller uses there,
+# and its permissions. Of the other values, only config.bridge.restartConsumers counts.
+runtimeOnly: false
 
 image:
   # No image is published yet: name one that you built.
@@ -31,7 +36,7 @@ imagePullSecrets: []
 log:
   # text or json
   format: json
-  # A level, or a filter such as info,kube=debug.
+  # error, warn, info, debug or trace
   level: info
 
 webhook:
@@ -108,6 +113,39 @@ webhook:
   tolerations: []
   affinity: {}
   # Empty: prefer different nodes and zones.
+  topologySpreadConstraints: []
+
+# Runs when config.bridge.enabled is true.
+controller:
+  # One leads, and the others stand by.
+  replicas: 2
+  runtime:
+    # A Secret in the release's namespace, whose entry `kubeconfig` reaches the runtime cluster.
+    # Its other entries appear beside that file. Empty: apps run on this cluster.
+    kubeconfigSecret: ""
+  # More flags for `hostmark controller`.
+  extraArgs: []
+  terminationGracePeriodSeconds: 30
+  resources:
+    requests:
+      cpu: 20m
+      memory: 64Mi
+    limits:
+      memory: 256Mi
+
+  # These are as for the webhook.
+  podAnnotations: {}
+  podLabels: {}
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
   topologySpreadConstraints: []
 
 # Both need the Prometheus operator. Give them the labels that your Prometheus selects on.

@@ -6,5 +6,11 @@
 {{- if not .Values.config.kinds }}
   {{- fail "config.kinds is empty: list at least one kind, or leave the key out for the default kinds" }}
 {{- end }}
-{{- toYaml .Values.config }}
+{{- $installation := .Values.config.installation | default (include "hostmark.fullname" .) }}
+{{- set (deepCopy .Values.config) "installation" $installation | toYaml }}
+{{- end }}
+
+{{/* Not empty if the release runs the controller. */}}
+{{- define "hostmark.controller.enabled" -}}
+{{ if and (.Values.config.bridge).enabled (not .Values.runtimeOnly) }}true{{ end }}
 {{- end }}

@@ -41,3 +41,17 @@ app.kubernetes.io/component: webhook
 {{ include "hostmark.selector" . }}
 app.kubernetes.io/component: webhook
 {{- end }}
+
+{{- define "hostmark.controller.name" -}}
+{{ include "hostmark.fullname" . }}-controller
+{{- end }}
+
+{{- define "hostmark.controller.labels" -}}
+{{ include "hostmark.labels" . }}
+app.kubernetes.io/component: controller
+{{- end }}
+
+{{- define "hostmark.controller.selector" -}}
+{{ include "hostmark.selector" . }}
+app.kubernetes.io/component: controller
+{{- end }}

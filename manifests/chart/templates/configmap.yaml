@@ -1,3 +1,4 @@
+{{- if not .Values.runtimeOnly -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -8,3 +9,4 @@ metadata:
 data:
   config.yaml: |
     {{- include "hostmark.config" . | nindent 4 }}
+{{- end }}

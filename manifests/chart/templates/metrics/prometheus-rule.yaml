@@ -1,5 +1,5 @@
 {{- $rule := .Values.metrics.prometheusRule -}}
-{{- if $rule.enabled -}}
+{{- if and $rule.enabled (not .Values.runtimeOnly) -}}
 {{- if not .Values.metrics.serviceMonitor.enabled }}
   {{- fail "metrics.prometheusRule needs metrics.serviceMonitor.enabled: the alerts select the series that it scrapes" }}
 {{- end -}}
@@ -81,4 +81,43 @@ spec:
             description: >-
               The {{ "{{ $labels.certificate }}" }} certificate expires in
               {{ "{{ $value | humanizeDuration }}" }}. The API server cannot call the webhook after that.
+    {{- if include "hostmark.controller.enabled" . }}
+    {{- $controller := printf "namespace=%q, job=%q, container=%q" .Release.Namespace (include "hostmark.metrics.name" .) "controller" }}
+
+    - name: hostmark-controller
+      rules:
+        - alert: HostmarkControllerLeaderless
+          expr: absent(hostmark_leader{ {{- $controller -}} } == 1)
+          for: 5m
+          labels:
+            severity: critical
+            namespace: {{ .Release.Namespace | quote }}
+            job: {{ include "hostmark.metrics.name" . }}
+          annotations:
+            summary: No replica of the controller leads.
+            description: >-
+              No Secret is bridged, and apps that hold the finalizer cannot finish deleting. Look at the
+              pods of the Deployment {{ include "hostmark.controller.name" . }}, and at the Lease of that name.
+
+        - alert: HostmarkClusterUnreachable
+          # A replica that stands by does no work, so only the leader's view counts.
+          expr: >-
+            hostmark_cluster_up{ {{- $controller -}} } == 0
+            and on (pod) hostmark_leader{ {{- $controller -}} } == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The controller cannot use one of its clusters.
+            description: >-
+              Calls to the {{ "{{ $labels.cluster }}" }} cluster fail. The log of
+              {{ "{{ $labels.pod }}" }} has the cause.
+
+        - alert: HostmarkReconcilesFailing
+          expr: sum by (namespace, job, controller) (rate(hostmark_reconciles_total{ {{- $controller }}, outcome="Failed"}[10m])) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The controller keeps failing on some objects.
+            description: The leader's log names each object of {{ "{{ $labels.controller }}" }}, and the cause.
+    {{- end }}
 {{- end }}

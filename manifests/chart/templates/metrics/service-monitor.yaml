@@ -1,5 +1,5 @@
 {{- $monitor := .Values.metrics.serviceMonitor -}}
-{{- if $monitor.enabled -}}
+{{- if and $monitor.enabled (not .Values.runtimeOnly) -}}
 # Apart from the webhook's Service, so that exposing that one does not expose the admin port.
 apiVersion: v1
 kind: Service

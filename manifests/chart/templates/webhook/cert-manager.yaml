@@ -1,6 +1,6 @@
 {{- $tls := .Values.webhook.tls -}}
 {{- $name := include "hostmark.webhook.name" . -}}
-{{- if eq $tls.source "certManager" -}}
+{{- if and (eq $tls.source "certManager") (not .Values.runtimeOnly) -}}
 {{- $dnsNames := list -}}
 {{- $addresses := list -}}
 {{- range include "hostmark.tls.names" . | splitList " " }}

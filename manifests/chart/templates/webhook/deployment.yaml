@@ -1,3 +1,4 @@
+{{- if not .Values.runtimeOnly -}}
 {{- include "hostmark.tls.check" . -}}
 {{- $webhook := .Values.webhook -}}
 {{- $component := dict "root" . "component" "webhook" -}}
@@ -91,3 +92,4 @@ spec:
           configMap:
             name: {{ quote . }}
         {{- end }}
+{{- end }}

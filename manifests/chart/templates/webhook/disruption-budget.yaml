@@ -1,3 +1,4 @@
+{{- if not .Values.runtimeOnly -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -13,3 +14,4 @@ spec:
   selector:
     matchLabels:
       {{- include "hostmark.webhook.selector" . | nindent 6 }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if not .Values.runtimeOnly -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -12,3 +13,4 @@ webhooks:
     # The validator catches a later mutator that rewrites a stamp.
     reinvocationPolicy: Never
   {{- end }}
+{{- end }}

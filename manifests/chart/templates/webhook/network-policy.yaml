@@ -1,5 +1,5 @@
 {{- $policy := .Values.webhook.networkPolicy -}}
-{{- if $policy.enabled -}}
+{{- if and $policy.enabled (not .Values.runtimeOnly) -}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -1,3 +1,4 @@
+{{- if not .Values.runtimeOnly -}}
 {{- $name := include "hostmark.webhook.name" . -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -56,4 +57,5 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if not .Values.runtimeOnly -}}
 apiVersion: v1
 kind: Service
 metadata:
@@ -12,3 +13,4 @@ spec:
     - name: https
       port: {{ .Values.webhook.port }}
       targetPort: https
+{{- end }}

@@ -1,4 +1,4 @@
-{{- if not .Values.webhook.singleCall -}}
+{{- if and (not .Values.webhook.singleCall) (not .Values.runtimeOnly) -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:

@@ -1,0 +1,65 @@
+{{- if include "hostmark.controller.enabled" . -}}
+{{- $controller := .Values.controller -}}
+{{- $component := dict "root" . "component" "controller" -}}
+{{- $name := include "hostmark.controller.name" . -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "hostmark.controller.labels" . | nindent 4 }}
+spec:
+  replicas: {{ $controller.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      {{- include "hostmark.controller.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "hostmark.controller.labels" . | fromYaml) $controller.podLabels | toYaml | nindent 8 }}
+      annotations:
+        # The config is read once, at start, so a change must roll the pods.
+        checksum/config: {{ include "hostmark.config" . | sha256sum | quote }}
+        {{- with $controller.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      {{- include "hostmark.pod" $component | nindent 6 }}
+      containers:
+        - {{ include "hostmark.container" $component | indent 10 | trim }}
+          args:
+            - controller
+            - --config=/etc/hostmark/config/config.yaml
+            - --admin-listen=0.0.0.0:8080
+            - --log-format={{ .Values.log.format }}
+            - --log-level={{ .Values.log.level }}
+            - --namespace={{ .Release.Namespace }}
+            - --leader-elect
+            - --lease-name={{ $name }}
+            {{- if $controller.runtime.kubeconfigSecret }}
+            - --runtime-kubeconfig=/etc/hostmark/runtime/kubeconfig
+            {{- end }}
+            {{- range $controller.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: admin, containerPort: 8080}
+          volumeMounts:
+            - {name: config, mountPath: /etc/hostmark/config, readOnly: true}
+            {{- if $controller.runtime.kubeconfigSecret }}
+            # The whole Secret: the kubelet never updates a subPath.
+            - {name: runtime, mountPath: /etc/hostmark/runtime, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap:
+            name: {{ include "hostmark.fullname" . }}
+        {{- with $controller.runtime.kubeconfigSecret }}
+        - name: runtime
+          secret:
+            secretName: {{ quote . }}
+        {{- end }}
+{{- end }}

@@ -1,0 +1,45 @@
+{{- /* What the controller may do on the runtime cluster. Rendered only in a release on that cluster. */ -}}
+{{- $oneCluster := and (include "hostmark.controller.enabled" .) (not .Values.controller.runtime.kubeconfigSecret) -}}
+{{- if or .Values.runtimeOnly $oneCluster -}}
+{{- $name := printf "%s-runtime" (include "hostmark.fullname" .) -}}
+{{- $account := .Values.runtimeOnly | ternary $name (include "hostmark.controller.name" .) -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "hostmark.controller.labels" . | nindent 4 }}
+rules:
+  # Each copy is named after its app, and RBAC cannot select by prefix or by label.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, create]
+  {{- if (.Values.config.bridge).restartConsumers }}
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, patch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "hostmark.controller.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $account }}, namespace: {{ .Release.Namespace | quote }}}
+{{- if .Values.runtimeOnly }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "hostmark.controller.labels" . | nindent 4 }}
+{{- end }}
+{{- end }}
