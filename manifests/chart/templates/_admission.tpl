@@ -55,6 +55,8 @@ caBundle: {{ b64enc . }}
 {{- define "hostmark.admission.rules" -}}
 {{- range $i, $kind := .Values.config.kinds }}
 - operations: [CREATE, UPDATE]
+  {{- /* The default, spelt out: the list is atomic, so a second applier would conflict on it. */}}
+  scope: "*"
   apiGroups: [{{ .group | required (printf "config.kinds[%d].group is required" $i) | quote }}]
   apiVersions: [{{ .version | required (printf "config.kinds[%d].version is required" $i) | quote }}]
   resources: [{{ .resource | required (printf "config.kinds[%d].resource is required" $i) | quote }}]
