@@ -7,14 +7,36 @@ build_hostmark() {
     sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
 }
 
-# start_webhook BINARY PORT ADMIN_PORT stands in for the chart's pods, as there is no node to run them.
-start_webhook() {
+# The rest stands in for the chart's pods, as there is no node to run them. First, their config file.
+save_config() {
   kubectl get configmap hostmark -n hostmark-system -o 'jsonpath={.data.config\.yaml}' >"${work:?}/config.yaml"
+}
+
+# start_webhook BINARY PORT ADMIN_PORT
+start_webhook() {
   start webhook "$1" webhook --config "$work/config.yaml" \
     --listen "127.0.0.1:$2" --admin-listen "127.0.0.1:$3" \
     --namespace hostmark-system --tls-name 127.0.0.1 --shutdown-grace 0s
   await webhook http_ok "http://127.0.0.1:$3/readyz"
   await webhook webhooks_are_called
+}
+
+# start_controller BINARY ADMIN_PORT, with only the permissions that the chart grants on each cluster.
+start_controller() {
+  save_kubeconfig home hostmark-controller
+  save_kubeconfig runtime hostmark-runtime
+  start controller "$1" controller --config "$work/config.yaml" --admin-listen "127.0.0.1:$2" \
+    --kubeconfig "$work/hostmark-controller.kubeconfig" --runtime-kubeconfig "$work/hostmark-runtime.kubeconfig" \
+    --namespace hostmark-system --leader-elect --lease-name hostmark-controller
+  await controller http_ok "http://127.0.0.1:$2/readyz"
+}
+
+# save_kubeconfig CLUSTER SERVICE_ACCOUNT writes $work/SERVICE_ACCOUNT.kubeconfig.
+save_kubeconfig() {
+  local admin=$work/$1.kubeconfig token
+  token=$(kubectl --kubeconfig "$admin" create token "$2" -n hostmark-system --duration 720h)
+  sed "s/^users:.*/users: [{name: $2, user: {token: $token}}]/; s/user: admin/user: $2/" \
+    "$admin" >"$work/$2.kubeconfig"
 }
 
 # The API server takes up each webhook configuration a moment after storing it. The validator shows

@@ -18,6 +18,14 @@ is_refused() {
   answer_holds Forbidden "${@:2}"
 }
 
+# comes_to COMMAND ANSWER: within 30 seconds, the command must give exactly that answer.
+comes_to() {
+  local deadline=$((SECONDS + 30))
+  until [[ $(eval "$1" 2>&1) == "$2" ]] || ((SECONDS >= deadline)); do sleep 0.1; done
+  succeeds "$1"
+  [[ $answer == "$2" ]] || die "that answer should have been '$2'"
+}
+
 # The command is one string, so that what is shown is exactly what runs, quotes and pipes included.
 show() {
   local status=0
