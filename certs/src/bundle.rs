@@ -37,7 +37,7 @@ pub struct Retired {
     pub until: Timestamp,
 }
 
-type Entries = BTreeMap<String, Vec<u8>>;
+pub type Entries = BTreeMap<String, Vec<u8>>;
 
 impl Bundle {
     /// Reads the entries of a Secret.
@@ -45,15 +45,12 @@ impl Bundle {
     /// # Errors
     /// When any part is missing, garbled, or does not belong with the rest.
     pub fn decode(entries: &Entries) -> Result<Self, Error> {
-        let authority = |keys: [&'static str; 2]| {
-            Some(pair(entries, keys)?).filter(Pair::is_authority).ok_or(Error::Corrupt(keys[0]))
-        };
-        let signer = authority(SIGNER)?;
+        let signer = Self::signer_in(entries)?;
         let serving = pair(entries, SERVING)?;
         if !serving.is_signed_by(&signer) {
             return Err(Error::Corrupt(SERVING[0]));
         }
-        let next = entries.contains_key(NEXT[0]).then(|| authority(NEXT)).transpose()?;
+        let next = entries.contains_key(NEXT[0]).then(|| authority(entries, NEXT)).transpose()?;
         let progress = match entries.get(PROGRESS) {
             None => Progress::default(),
             Some(json) => serde_json::from_slice(json).map_err(|_| Error::Corrupt(PROGRESS))?,
@@ -63,6 +60,10 @@ impl Bundle {
                 .map_err(|_| Error::Corrupt(PROGRESS))?;
         }
         Ok(Self { signer, serving, next, progress })
+    }
+
+    pub(crate) fn signer_in(entries: &Entries) -> Result<Pair, Error> {
+        authority(entries, SIGNER)
     }
 
     /// Whether the entries are a working certificate that no bundle would hold: somebody else's.
@@ -90,6 +91,11 @@ impl Bundle {
         &self.serving.identity
     }
 
+    /// Whether the serving certificate is for this DNS name or IP address.
+    pub fn certifies(&self, host: &str) -> bool {
+        self.serving.names().iter().any(|name| name.eq_ignore_ascii_case(host))
+    }
+
     /// When the CA that signs now expires.
     pub fn ca_not_after(&self) -> Timestamp {
         self.signer.identity.not_after()
@@ -111,6 +117,10 @@ impl Bundle {
         identity::certificates(ca_bundle)
             .is_ok_and(|trusted| trusted.contains(&self.signer.identity.key.cert[0]))
     }
+}
+
+fn authority(entries: &Entries, keys: [&'static str; 2]) -> Result<Pair, Error> {
+    Some(pair(entries, keys)?).filter(Pair::is_authority).ok_or(Error::Corrupt(keys[0]))
 }
 
 fn pair(entries: &Entries, [certificate, key]: [&'static str; 2]) -> Result<Pair, Error> {

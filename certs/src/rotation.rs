@@ -15,7 +15,8 @@ use jiff::Timestamp;
 
 use crate::{
     Bundle, Error,
-    bundle::{Progress, Retired},
+    bundle::{Entries, Progress, Retired},
+    identity,
     issue::Pair,
 };
 
@@ -61,6 +62,10 @@ impl Policy {
         (self.lifetime / 20).min(Duration::from_mins(1))
     }
 
+    fn settle(&self) -> Duration {
+        (self.ca_lifetime / 20).min(MAX_SETTLE)
+    }
+
     /// The step that is due, if any. `published` says whether every `caBundle` is up to date.
     pub fn next_step(&self, bundle: &Bundle, published: bool, now: Timestamp) -> Option<Step> {
         let Bundle { signer, serving, next, progress } = bundle;
@@ -71,11 +76,10 @@ impl Policy {
         if !valid(signer) {
             return Some(if next.is_some() { Step::Switch } else { Step::StartOver });
         }
-        let settle = (self.ca_lifetime / 20).min(MAX_SETTLE);
         match (next, progress.next_trusted_since) {
             (None, _) if ends_within(signer, self.ca_lifetime / 3) => return Some(Step::AddNextCa),
             (Some(_), None) if published => return Some(Step::MarkTrusted),
-            (Some(_), Some(since)) if published && since + settle <= now => {
+            (Some(_), Some(since)) if published && since + self.settle() <= now => {
                 return Some(Step::Switch);
             }
             _ => {}
@@ -99,6 +103,33 @@ impl Policy {
         let signer = Pair::new_authority(now, now + self.ca_lifetime)?;
         let serving = signer.issue(&self.names, now, now + self.lifetime)?;
         Ok(Bundle { signer, serving, next: None, progress: Progress::default() })
+    }
+
+    /// A bundle in place of a lost or corrupt one. It keeps the CA if `entries` still hold that.
+    /// Otherwise `published` stays trusted for a while, as other replicas may still serve under it.
+    ///
+    /// # Errors
+    /// When a certificate cannot be made.
+    pub fn recover(
+        &self,
+        entries: &Entries,
+        published: &[u8],
+        now: Timestamp,
+    ) -> Result<Bundle, Error> {
+        if let Some(signer) =
+            Bundle::signer_in(entries).ok().filter(|ca| ca.identity.validity.contains(now))
+        {
+            let serving = signer.issue(&self.names, now, now + self.lifetime)?;
+            return Ok(Bundle { signer, serving, next: None, progress: Progress::default() });
+        }
+        let mut bundle = self.first_bundle(now)?;
+        if let (Ok(_), Ok(pem)) = (identity::certificates(published), str::from_utf8(published)) {
+            bundle
+                .progress
+                .retired
+                .push(Retired { certificate: pem.to_owned(), until: now + self.settle() });
+        }
+        Ok(bundle)
     }
 
     /// The bundle after a step.

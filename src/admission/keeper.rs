@@ -5,15 +5,20 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use hostmark_certs::{Bundle, Policy, Step};
 use jiff::Timestamp;
-use tokio::{sync::Notify, time::timeout};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 
-use super::{Registration, Serving, Store};
+use super::{Registration, Serving, Store, registration::Configuration};
 use crate::process::{Process, Readiness};
 
 const RETRY: Duration = Duration::from_secs(2);
+/// Keeps a fight with another writer from running hot.
+const MIN_PAUSE: Duration = Duration::from_millis(100);
 /// More than any honest run of steps. Beyond it, something else is undoing the writes.
 const MAX_ROUNDS: usize = 12;
 
@@ -53,6 +58,7 @@ impl Keeper {
             let interval = self.policy.interval();
             let pause = if result.is_ok() { interval } else { interval.min(RETRY) };
             self.serving.report("keep the certificates", result);
+            sleep(MIN_PAUSE).await;
             let _ = timeout(pause, changed.notified()).await;
         }
     }
@@ -73,8 +79,21 @@ impl Keeper {
         let stored = self.store.read().await?;
         let (version, now) = (stored.version.as_deref(), Timestamp::now());
 
+        let known = configurations.as_deref().unwrap_or_default();
+        let ca_bundles = || known.iter().flat_map(Configuration::ca_bundles);
+
         let Some(bundle) = stored.bundle else {
-            if self.store.write(version, &self.replacement(now)?).await? {
+            let replacement = match self.remembered.clone() {
+                // Starting over would fail calls until the new CA is trusted. Restoring alone would
+                // keep a CA that was perhaps deleted on purpose. So restore, and begin to rotate.
+                Some(bundle) => self.policy.take(Step::AddNextCa, bundle, now)?,
+                None => self.policy.recover(
+                    &stored.entries,
+                    ca_bundles().next().unwrap_or_default(),
+                    now,
+                )?,
+            };
+            if self.store.write(version, &replacement).await? {
                 tracing::info!("stored a new CA");
             }
             return Ok(false);
@@ -84,8 +103,7 @@ impl Keeper {
         self.remembered = Some(bundle.clone());
 
         // Renewal goes ahead even while the configurations cannot be read or written.
-        let (known, wanted) = (configurations.as_deref().unwrap_or_default(), bundle.ca_bundle());
-        let ca_bundles = || known.iter().flat_map(|configuration| configuration.ca_bundles());
+        let wanted = bundle.ca_bundle();
         let registered = ca_bundles().next().is_some();
         let published = registered && ca_bundles().all(|held| held == wanted.as_bytes());
         if let Some(step) = self.policy.next_step(&bundle, published, now) {
@@ -93,6 +111,15 @@ impl Keeper {
                 tracing::info!(?step, "rotated the certificates");
             }
             return Ok(false);
+        }
+        // Most likely they are another installation's, which our CA would take down.
+        if let Some(host) =
+            known.iter().flat_map(Configuration::hosts).find(|host| !bundle.certifies(host))
+        {
+            bail!(
+                "the webhook configuration {:?} calls {host:?}, which is not among our --tls-name",
+                self.registration.name()
+            );
         }
         if registered && ca_bundles().all(|held| bundle.is_trusted_by(held)) {
             readiness.set();
@@ -109,15 +136,5 @@ impl Keeper {
             self.registration.name()
         );
         Ok(published)
-    }
-
-    /// Starting over would fail calls until the new CA is trusted. Restoring alone would keep a
-    /// CA that was perhaps deleted on purpose. So restore, and begin to rotate.
-    fn replacement(&self, now: Timestamp) -> Result<Bundle> {
-        match self.remembered.clone() {
-            Some(bundle) => self.policy.take(Step::AddNextCa, bundle, now),
-            None => self.policy.first_bundle(now),
-        }
-        .context("making a CA")
     }
 }

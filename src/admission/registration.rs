@@ -30,6 +30,25 @@ struct Webhook {
 }
 
 impl Configuration {
+    /// The names by which the API server calls, and which it demands of the certificate.
+    pub fn hosts(&self) -> impl Iterator<Item = String> {
+        self.webhooks.iter().filter_map(|Webhook { client_config, .. }| {
+            match &client_config.service {
+                Some(service) => Some(format!("{}.{}.svc", service.name, service.namespace)),
+                None => Some(
+                    client_config
+                        .url
+                        .as_ref()?
+                        .parse::<http::Uri>()
+                        .ok()?
+                        .host()?
+                        .trim_matches(['[', ']'])
+                        .to_owned(),
+                ),
+            }
+        })
+    }
+
     pub fn ca_bundles(&self) -> impl Iterator<Item = &[u8]> {
         self.webhooks.iter().map(|webhook| {
             webhook.client_config.ca_bundle.as_ref().map_or(&[][..], |bytes| &bytes.0)

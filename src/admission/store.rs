@@ -1,5 +1,7 @@
 //! The Secret in which all replicas share one bundle.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hostmark_certs::Bundle;
@@ -14,11 +16,13 @@ pub struct Store {
     address: Address,
 }
 
+#[derive(Default)]
 pub struct Stored {
     /// `None` if there is no Secret.
     pub version: Option<String>,
     /// `None` if it is missing or corrupt.
     pub bundle: Option<Bundle>,
+    pub entries: BTreeMap<String, Vec<u8>>,
 }
 
 impl Store {
@@ -35,7 +39,7 @@ impl Store {
         let Some(secret) =
             self.cluster.get(address).await.with_context(|| format!("reading {address}"))?
         else {
-            return Ok(Stored { version: None, bundle: None });
+            return Ok(Stored::default());
         };
         let entries = secret.secret_data();
         if secret.label(MANAGED_BY.0) != Some(MANAGED_BY.1) && Bundle::is_foreign(&entries) {
@@ -45,7 +49,7 @@ impl Store {
         }
         let bundle = Bundle::decode(&entries)
             .inspect_err(|error| tracing::warn!(%error, "{address} is corrupt"));
-        Ok(Stored { version: Some(secret.version().to_owned()), bundle: bundle.ok() })
+        Ok(Stored { version: Some(secret.version().to_owned()), bundle: bundle.ok(), entries })
     }
 
     /// Replaces what was read at `version`. False if another replica wrote first.

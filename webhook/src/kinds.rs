@@ -1,5 +1,7 @@
 //! The `kinds` section of the config: which objects are apps, and where their fields are.
 
+use std::ops::Deref;
+
 use serde::{Deserialize, Deserializer, de::Error as _};
 
 use crate::{names, path::SpecPath, rules::Rules};
@@ -48,10 +50,11 @@ pub enum Exposure {
     OptIn,
 }
 
-impl Kinds {
-    /// Each kind, in the order of the config.
-    pub fn iter(&self) -> impl Iterator<Item = &Kind> {
-        self.0.iter()
+impl Deref for Kinds {
+    type Target = [Kind];
+
+    fn deref(&self) -> &[Kind] {
+        &self.0
     }
 }
 

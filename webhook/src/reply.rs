@@ -6,9 +6,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Serialize;
 
 use crate::{
-    refusal::{Refusal, defused},
+    refusal::{Reason, Refusal, clipped, defused},
     request::{self, API_VERSION, KIND, Operation},
 };
+
+/// A reply stays in memory until its caller reads it, outside the limit on bytes in flight.
+const MAX_REPLY_BYTES: usize = 32 << 10;
 
 /// The answer to one review.
 #[derive(Debug, Default)]
@@ -58,6 +61,16 @@ impl Reply {
 
     /// The `AdmissionReview` to send back.
     pub fn to_json(&self) -> Vec<u8> {
+        let json = self.encode();
+        if json.len() <= MAX_REPLY_BYTES {
+            return json;
+        }
+        let refusal = Reason::TooLarge
+            .at("review", "has a uid or a stored host that is too long to send back");
+        Self { uid: clipped(&self.uid).into(), refusals: vec![refusal], ..Self::default() }.encode()
+    }
+
+    fn encode(&self) -> Vec<u8> {
         let patch = self.patch().map(|patch| BASE64_STANDARD.encode(to_vec(patch)));
         // Always 403: on 409 or 422, `kubectl apply --force` deletes the app and creates it anew.
         let forbid =

@@ -130,3 +130,17 @@ fn any_entry_that_is_garbled_or_from_another_bundle_is_noticed() {
     let unrelated = error(&[("tls.crt", &other["tls.crt"]), ("tls.key", &other["tls.key"])]);
     assert_eq!(unrelated, "the entry tls.crt is missing or corrupt");
 }
+
+#[test]
+fn recovery_keeps_running_replicas_trusted() {
+    let running = policy().first_bundle(START).unwrap();
+    let mut garbled = entries(&running);
+    garbled.insert("rotation.json".to_owned(), b"x".to_vec());
+    assert_eq!(policy().recover(&garbled, b"", START).unwrap().ca_bundle(), running.ca_bundle());
+
+    let mut fresh =
+        policy().recover(&BTreeMap::new(), running.ca_bundle().as_bytes(), START).unwrap();
+    assert!(running.is_trusted_by(fresh.ca_bundle().as_bytes()));
+    assert_eq!(settle(&policy(), &mut fresh, |_| true, START + 5 * MINUTE), [Step::DropRetired]);
+    assert!(!running.is_trusted_by(fresh.ca_bundle().as_bytes()));
+}

@@ -30,13 +30,18 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tower::ServiceExt;
 
-use super::{Stop, pool::Lease};
+use super::{
+    Stop,
+    pool::{Lease, Pool},
+};
 
 /// Longer than the 90 s for which Go keeps an idle connection. Were this end to close first, it
 /// could cross with a request, and the API server does not retry one.
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 /// The most that a connection buffers before a request has its share of the bytes in flight.
 const BUFFER_BYTES: u16 = 32 << 10;
+
+const TLS_WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 type Failure = Box<dyn Error + Send + Sync>;
 
@@ -46,16 +51,35 @@ pub struct Service {
     pub tls: Option<TlsAcceptor>,
     pub read_timeout: Duration,
     pub stop: Stop,
+    /// The slots of connections that have made a request.
+    pub speaking: Arc<Pool>,
+    pub last_tls_warning: Mutex<Option<Instant>>,
 }
 
 impl Service {
     pub async fn serve(self: Arc<Self>, stream: TcpStream, peer: SocketAddr, slot: Lease) {
         let evicted = slot.eviction();
-        match evicted.run_until_cancelled(Box::pin(self.converse(stream, slot))).await {
+        match evicted.run_until_cancelled(Box::pin(self.clone().converse(stream, slot))).await {
             Some(Ok(())) => {}
+            Some(Err(error)) if self.is_worth_a_warning(&*error) => {
+                tracing::warn!(%peer, %error, "TLS failed")
+            }
             Some(Err(error)) => tracing::debug!(%peer, %error, "connection failed"),
             None => tracing::debug!(%peer, "connection closed to make room"),
         }
+    }
+
+    /// A certificate that one end rejects is an outage that nothing else would show. Anyone can
+    /// cause the line, though, so it is rationed.
+    fn is_worth_a_warning(&self, error: &(dyn Error + 'static)) -> bool {
+        let cause = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref);
+        let mut last = self.last_tls_warning.lock().unwrap_or_else(PoisonError::into_inner);
+        let due = cause.is_some_and(<dyn Error + Send + Sync>::is::<rustls::Error>)
+            && last.is_none_or(|last| last.elapsed() >= TLS_WARNING_INTERVAL);
+        if due {
+            *last = Some(Instant::now());
+        }
+        due
     }
 
     async fn converse(self: Arc<Self>, stream: TcpStream, slot: Lease) -> Result<(), Failure> {
@@ -102,7 +126,7 @@ impl Service {
         activity: Arc<Activity>,
     ) -> Result<Response, Infallible> {
         let http1 = request.version() < Version::HTTP_2;
-        let _busy = activity.begin(http1);
+        let _busy = activity.begin(http1, &self.speaking);
         let mut response = self.routes.clone().oneshot(request).await?;
         if http1 && self.stop.leaving.is_cancelled() {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -150,10 +174,10 @@ impl Activity {
         }
     }
 
-    fn begin(&self, http1: bool) -> Busy<'_> {
+    fn begin(&self, http1: bool, speaking: &Arc<Pool>) -> Busy<'_> {
         let mut state = self.state();
         state.requests += 1;
-        state.slot.renew();
+        state.slot.renew_in(speaking);
         Busy { activity: self, http1 }
     }
 

@@ -1,6 +1,11 @@
 //! The accept loop, and how it stops.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use axum::Router;
 use rustls::ServerConfig;
@@ -20,7 +25,8 @@ const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(10);
 pub struct Limits {
     /// For each of the TLS handshake, a request's header and its body.
     pub read_timeout: Duration,
-    /// Open connections. One more closes the one that has gone longest without a request.
+    /// Open connections: half for those that have made a request, and half for those yet to. One
+    /// more in either half closes the one there that has gone longest without a request.
     pub connections: usize,
     /// Bytes of request bodies in memory. More cuts off the request that began longest ago.
     pub bytes_in_flight: usize,
@@ -77,13 +83,24 @@ impl Listener {
     pub async fn serve(self, routes: Router, stop: Stop) {
         let Self { socket, tls, limits } = self;
         let closing = stop.closing.clone();
-        let service = Arc::new(Service { routes, tls, read_timeout: limits.read_timeout, stop });
-        let (slots, tasks) = (Pool::new(limits.connections), TaskTracker::new());
+        // Apart, so that a flood of connections that never speak cannot evict one that has.
+        let silent = Pool::new(limits.connections.div_ceil(2));
+        let speaking = Pool::new((limits.connections / 2).max(1));
+        let Limits { read_timeout, .. } = limits;
+        let service = Arc::new(Service {
+            routes,
+            tls,
+            read_timeout,
+            stop,
+            speaking,
+            last_tls_warning: Mutex::default(),
+        });
+        let tasks = TaskTracker::new();
 
         while let Some(accepted) = closing.run_until_cancelled(socket.accept()).await {
             match accepted {
                 Ok((stream, peer)) => {
-                    let mut slot = slots.lease();
+                    let mut slot = silent.lease();
                     slot.grow(1);
                     tasks.spawn(service.clone().serve(stream, peer, slot));
                 }
@@ -91,7 +108,7 @@ impl Listener {
                 Err(error) => {
                     // Most likely out of file descriptors, which is one more limit on connections.
                     tracing::warn!(%error, "cannot accept a connection");
-                    slots.evict_oldest();
+                    let _ = silent.evict_oldest() || service.speaking.evict_oldest();
                     tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
                 }
             }

@@ -90,6 +90,6 @@ impl Metrics {
 
     pub fn failed(&self, phase: Phase, cause: &'static str) {
         self.failures.get_or_create(&[("cause", cause)]).inc();
-        tracing::debug!(phase = phase.as_str(), cause, "no review took place");
+        tracing::warn!(phase = phase.as_str(), cause, "no review took place");
     }
 }

@@ -43,14 +43,18 @@ impl Pool {
 
     /// A lease that holds nothing yet.
     pub fn lease(self: &Arc<Self>) -> Lease {
-        let evicted = CancellationToken::new();
+        self.lease_with(CancellationToken::new())
+    }
+
+    fn lease_with(self: &Arc<Self>, evicted: CancellationToken) -> Lease {
         let ticket =
             self.state().enqueue(Holder { units: 0, pinned: false, evicted: evicted.clone() });
         Lease { pool: self.clone(), ticket, evicted }
     }
 
-    pub fn evict_oldest(&self) {
-        self.state().evict_oldest();
+    /// Whether there was one to evict.
+    pub fn evict_oldest(&self) -> bool {
+        self.state().evict_oldest()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -84,8 +88,12 @@ impl Lease {
         while state.used > self.pool.capacity && state.evict_oldest() {}
     }
 
-    /// Makes this the last lease to be evicted.
-    pub fn renew(&mut self) {
+    /// Makes this the last lease to be evicted from `pool`, moving its one unit there if need be.
+    pub fn renew_in(&mut self, pool: &Arc<Pool>) {
+        if !Arc::ptr_eq(&self.pool, pool) {
+            *self = pool.lease_with(self.eviction());
+            return self.grow(1);
+        }
         let mut state = self.pool.state();
         if let Some(holder) = state.holders.remove(&self.ticket) {
             self.ticket = state.enqueue(holder);
@@ -136,7 +144,7 @@ mod tests {
     fn the_least_recently_renewed_goes_first() {
         let pool = Pool::new(2);
         let (mut first, second) = (take(&pool, 1), take(&pool, 1));
-        first.renew();
+        first.renew_in(&pool);
         let third = take(&pool, 1);
         assert_eq!(evicted([&first, &second, &third]), [false, true, false]);
     }

@@ -79,3 +79,13 @@ fn absurd_nesting_is_refused_and_deep_nesting_works() {
     let reads_all = policy(json!({"rules": [{"rule": "object != oldObject"}]}));
     assert_eq!(reads_all.review(Phase::Admit, body(124).as_bytes()).refusal(), None);
 }
+
+#[test]
+fn a_reply_is_small_whatever_it_is_asked_to_echo() {
+    let long = "x".repeat(1 << 20);
+    let stored = with(&stamped(), json!({"spec": {"expose": {"fqdn": long}}}));
+    for write in [create(&app()).set("uid", long), update(&stored, &app())] {
+        let json = String::from_utf8(write.send(&plain(), Phase::Admit).reply.to_json()).unwrap();
+        assert!(json.len() < 1000 && json.contains("too long to send back"), "{json:.200}");
+    }
+}
