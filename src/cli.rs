@@ -27,6 +27,8 @@ pub struct Cli {
 pub enum Command {
     /// Serve /mutate, /validate and /admit to the API server
     Webhook(Box<cmd::webhook::Args>),
+    /// Run each enabled controller
+    Controller(cmd::controller::Args),
     /// Stamp and check manifests, or answer an AdmissionReview, with no cluster
     #[expect(clippy::doc_markdown, reason = "this is help text")]
     Review(cmd::review::Args),

@@ -3,11 +3,15 @@
 mod address;
 mod calls;
 mod connect;
+mod error;
+mod health;
 mod object;
 mod watch;
 
 pub use address::{Address, Resource};
-pub use calls::{Cluster, Error};
+pub use calls::{Cluster, Fence};
 pub use connect::Access;
-pub use object::Object;
+pub use error::Error;
+pub use health::Health;
+pub use object::{Object, Part};
 pub use watch::{Change, Selector, Watch};

@@ -1,5 +1,6 @@
 //! The commands: the only place where the parts are wired together.
 
+pub mod controller;
 pub mod review;
 pub mod webhook;
 
@@ -23,6 +24,7 @@ pub fn run(cli: Cli) -> Result<ExitCode> {
     let config = Config::load(cli.config).map_err(BadUsage)?;
     match cli.command {
         Command::Webhook(args) => process::run(webhook::run(*args, config)),
+        Command::Controller(args) => process::run(controller::run(args, config)),
         Command::Review(args) => review::run(&args, &config),
     }
 }

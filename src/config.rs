@@ -6,12 +6,13 @@ use anyhow::{Context, Result};
 use hostmark_webhook::{Admission, Domain, Kinds};
 use serde::{Deserialize, Deserializer};
 
-use crate::{cli::ConfigArgs, files};
+use crate::{bridge, cli::ConfigArgs, files, reconcile::Installation, tenancy::Tenancy};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     api_version: ApiVersion,
+    pub installation: Installation,
     base_domain: Option<Domain>,
     #[serde(deserialize_with = "or_default")]
     accepted_base_domains: Vec<Domain>,
@@ -19,7 +20,7 @@ pub struct Config {
     #[serde(deserialize_with = "or_default")]
     pub kinds: Arc<Kinds>,
     #[serde(deserialize_with = "or_default")]
-    pub bridge: Bridge,
+    pub bridge: bridge::Config,
 }
 
 #[derive(Default, Deserialize)]
@@ -27,29 +28,6 @@ enum ApiVersion {
     #[default]
     #[serde(rename = "hostmark.dev/v1alpha1")]
     V1Alpha1,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Tenancy {
-    #[default]
-    Namespace,
-}
-
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Bridge {
-    enabled: bool,
-    finalizer: String,
-}
-
-impl Default for Bridge {
-    fn default() -> Self {
-        Self {
-            enabled: false,
-            finalizer: "infrastructure.kedge.faros.sh/application-bridge".to_owned(),
-        }
-    }
 }
 
 impl Config {
@@ -70,7 +48,7 @@ impl Config {
             )?);
         admission.accepted_base_domains.clone_from(&self.accepted_base_domains);
         admission.kinds = self.kinds.clone();
-        admission.finalizer = self.bridge.enabled.then(|| self.bridge.finalizer.clone());
+        admission.finalizer = self.bridge.enabled.then(|| self.bridge.finalizer().to_owned());
         Ok(admission)
     }
 }

@@ -1,12 +1,15 @@
 //! hostmark gives tenants' apps a hostname and credentials. See `docs/` for the manual.
 
 mod admission;
+mod bridge;
 mod cli;
 mod cluster;
 mod cmd;
 mod config;
 mod files;
 mod process;
+mod reconcile;
+mod tenancy;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,7 @@
 //! What both servers need to be a good pod: probes, metrics, signals, and supervised tasks.
 
 mod admin;
+mod lease;
 pub mod logging;
 mod tasks;
 
@@ -14,8 +15,8 @@ use tokio::{
     time::timeout,
 };
 
-pub use self::admin::Readiness;
 use self::tasks::Tasks;
+pub use self::{admin::Readiness, lease::Lease};
 use crate::cli;
 
 /// CEL recurses, and unoptimised frames are large. Untouched stack costs no memory.

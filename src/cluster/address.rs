@@ -7,18 +7,28 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 /// Names come from tenants and from records in other clusters, so they are always escaped.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b':');
 
+pub fn escaped(text: &str) -> impl fmt::Display {
+    utf8_percent_encode(text, ESCAPED)
+}
+
 /// A type of object, as it appears in a URL.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resource {
     api_version: Cow<'static, str>,
     plural: Cow<'static, str>,
 }
 
 impl Resource {
+    pub const EVENTS: Self = Self::built_in("v1", "events");
+    pub const NAMESPACES: Self = Self::built_in("v1", "namespaces");
     pub const SECRETS: Self = Self::built_in("v1", "secrets");
 
     pub const fn built_in(api_version: &'static str, plural: &'static str) -> Self {
         Self { api_version: Cow::Borrowed(api_version), plural: Cow::Borrowed(plural) }
+    }
+
+    pub fn custom(group: &str, version: &str, plural: &str) -> Self {
+        Self { api_version: format!("{group}/{version}").into(), plural: plural.to_owned().into() }
     }
 
     /// All objects of this type.
@@ -45,12 +55,16 @@ impl Address {
         Self { name: String::new(), ..self.clone() }
     }
 
+    pub fn holds_secrets(&self) -> bool {
+        self.resource == Resource::SECRETS
+    }
+
     pub fn path(&self) -> String {
         let Resource { api_version, plural } = &self.resource;
         let root = if api_version.contains('/') { "apis" } else { "api" };
         let segment = |prefix: &str, value: &str| match value {
             "" => String::new(),
-            _ => format!("{prefix}/{}", utf8_percent_encode(value, ESCAPED)),
+            _ => format!("{prefix}/{}", escaped(value)),
         };
         let (namespace, name) = (segment("/namespaces", &self.namespace), segment("", &self.name));
         format!("/{root}/{api_version}{namespace}/{plural}{name}")

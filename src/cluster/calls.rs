@@ -1,85 +1,84 @@
-//! Reads and writes of single objects.
+//! Live reads, and writes that are conditional on them.
 
 use std::{sync::Arc, time::Duration};
 
 use http::{Method, header::CONTENT_TYPE};
 use kube::Client;
-use serde_json::Value;
-use tokio::{sync::watch, time::timeout};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::{Value, json};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout_at},
+};
 
-use super::{Address, Object};
+use super::{Address, Error, Object, address::escaped};
 
 const DEADLINE: Duration = Duration::from_secs(10);
-const FIELD_MANAGER: &str = "hostmark";
+const JSON: &str = "application/json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+const AS_HOSTMARK: &str = "?fieldManager=hostmark";
+
+/// The time after which nothing may be written.
+pub type Fence = watch::Receiver<Instant>;
 
 /// One API server.
 #[derive(Clone)]
 pub struct Cluster {
     pub name: Arc<str>,
     pub(super) client: watch::Receiver<Client>,
-}
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{message} ({code})")]
-    Refused { code: u16, message: String },
-    #[error("{0}")]
-    Unreachable(String),
-}
-
-impl Error {
-    pub fn code(&self) -> Option<u16> {
-        match self {
-            Self::Refused { code, .. } => Some(*code),
-            Self::Unreachable(_) => None,
-        }
-    }
-
-    /// Somebody else wrote first. Looking again cures it.
-    pub fn is_conflict(&self) -> bool {
-        self.code() == Some(409)
-    }
-
-    pub(super) fn timed_out() -> Self {
-        Self::Unreachable("no answer in time".to_owned())
-    }
-}
-
-impl From<kube::Error> for Error {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) => {
-                Self::Refused { code: status.code, message: status.message }
-            }
-            // The decoder's message can quote the body.
-            kube::Error::SerdeError(_) => {
-                Self::Unreachable("the answer is not a Kubernetes object".to_owned())
-            }
-            other => Self::Unreachable(anyhow::Error::from(other).root_cause().to_string()),
-        }
-    }
+    fence: Option<Fence>,
 }
 
 impl Cluster {
     pub(super) fn new(name: &str, client: watch::Receiver<Client>) -> Self {
-        Self { name: name.into(), client }
+        Self { name: name.into(), client, fence: None }
     }
 
-    /// A live read.
+    pub fn named(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    pub fn fenced(self, fence: Fence) -> Self {
+        Self { fence: Some(fence), ..self }
+    }
+
+    /// Asks for something that every user may see.
+    pub async fn ping(&self) -> Result<(), Error> {
+        self.read::<IgnoredAny>("/version").await.map(drop)
+    }
+
     pub async fn get(&self, address: &Address) -> Result<Option<Object>, Error> {
-        match self.call(Method::GET, &address.path(), "application/json", None).await {
-            Err(error) if error.code() == Some(404) => Ok(None),
+        match self.read(&address.path()).await {
+            Err(Error::NotFound) => Ok(None),
             other => other.map(Some),
         }
+    }
+
+    /// For collections that `labels` or their namespace keep small: it is one request.
+    pub async fn list(&self, collection: &Address, labels: &str) -> Result<Vec<Object>, Error> {
+        #[derive(Deserialize)]
+        struct List {
+            items: Vec<Object>,
+        }
+        Ok(self
+            .read::<List>(&format!("{}?labelSelector={}", collection.path(), escaped(labels)))
+            .await?
+            .items)
+    }
+
+    pub async fn create(&self, collection: &Address, object: &Value) -> Result<Object, Error> {
+        self.write(Method::POST, collection, AS_HOSTMARK, JSON, object).await
     }
 
     /// Creates an object with a conflict if it exists and differs, as a POST would. Unlike a POST
     /// it has the name in its URL, so RBAC can allow this one name alone.
     pub async fn create_by_name(&self, address: &Address, object: &Value) -> Result<Object, Error> {
         // Applies by one manager would overwrite each other.
-        let uri =
-            format!("{}?fieldManager={FIELD_MANAGER}-{:016x}", address.path(), fastrand::u64(..));
-        self.call(Method::PATCH, &uri, "application/apply-patch+yaml", Some(object)).await
+        let query = format!("{AS_HOSTMARK}-{:016x}", fastrand::u64(..));
+        self.write(Method::PATCH, address, &query, "application/apply-patch+yaml", object).await
     }
 
     /// A merge patch that applies only to the version that was seen.
@@ -89,50 +88,88 @@ impl Cluster {
         version: &str,
         changes: Value,
     ) -> Result<Object, Error> {
-        self.patch_as("application/merge-patch+json", &address.path(), version, changes).await
+        self.write(Method::PATCH, address, AS_HOSTMARK, MERGE_PATCH, &only_at(version, changes))
+            .await
     }
 
-    /// Likewise, but lists of a built-in type merge by their keys.
+    pub async fn patch_status(
+        &self,
+        address: &Address,
+        version: &str,
+        changes: Value,
+    ) -> Result<Object, Error> {
+        self.write(
+            Method::PATCH,
+            address,
+            &format!("/status{AS_HOSTMARK}"),
+            MERGE_PATCH,
+            &only_at(version, changes),
+        )
+        .await
+    }
+
+    /// As [`patch`](Self::patch), but lists of a built-in type merge by their keys.
     pub async fn patch_strategic(
         &self,
         address: &Address,
         version: &str,
         changes: Value,
     ) -> Result<Object, Error> {
-        self.patch_as("application/strategic-merge-patch+json", &address.path(), version, changes)
-            .await
+        let media = "application/strategic-merge-patch+json";
+        self.write(Method::PATCH, address, AS_HOSTMARK, media, &only_at(version, changes)).await
     }
 
-    async fn patch_as(
-        &self,
-        media: &str,
-        path: &str,
-        version: &str,
-        mut changes: Value,
-    ) -> Result<Object, Error> {
-        changes["metadata"]["resourceVersion"] = version.into();
-        self.call(
-            Method::PATCH,
-            &format!("{path}?fieldManager={FIELD_MANAGER}"),
-            media,
-            Some(&changes),
-        )
-        .await
+    /// Deletes the very object that was seen. One that is already gone is no error.
+    pub async fn delete(&self, address: &Address, uid: &str, version: &str) -> Result<(), Error> {
+        let options = json!({"preconditions": {"uid": uid, "resourceVersion": version}});
+        match self.write(Method::DELETE, address, "", JSON, &options).await {
+            Err(Error::NotFound) => Ok(()),
+            other => other.map(drop),
+        }
     }
 
-    async fn call(
+    async fn read<T: DeserializeOwned>(&self, uri: &str) -> Result<T, Error> {
+        self.send(http::Request::get(uri).body(Vec::new()), Instant::now() + DEADLINE).await
+    }
+
+    async fn write(
         &self,
         method: Method,
-        uri: &str,
+        address: &Address,
+        suffix: &str,
         media: &str,
-        body: Option<&Value>,
+        body: &Value,
     ) -> Result<Object, Error> {
-        let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
-        let request =
-            http::Request::builder().method(method).uri(uri).header(CONTENT_TYPE, media).body(body);
+        let now = Instant::now();
+        let deadline = self
+            .fence
+            .as_ref()
+            .map_or(now + DEADLINE, |fence| (*fence.borrow()).min(now + DEADLINE));
+        if deadline <= now {
+            return Err(Error::Unreachable("no longer the leader".to_owned()));
+        }
+        let request = http::Request::builder()
+            .method(method)
+            .uri(address.path() + suffix)
+            .header(CONTENT_TYPE, media);
+        let result = self.send(request.body(body.to_string().into_bytes()), deadline).await;
+        if address.holds_secrets() { result.map_err(Error::without_message) } else { result }
+    }
+
+    async fn send<T: DeserializeOwned>(
+        &self,
+        request: http::Result<http::Request<Vec<u8>>>,
+        deadline: Instant,
+    ) -> Result<T, Error> {
         let client = self.client.borrow().clone();
-        let text = timeout(DEADLINE, client.request_text(request.map_err(kube::Error::HttpError)?));
+        let text =
+            timeout_at(deadline, client.request_text(request.map_err(kube::Error::HttpError)?));
         let text = text.await.map_err(|_| Error::timed_out())??;
         Ok(serde_json::from_str(&text).map_err(kube::Error::SerdeError)?)
     }
+}
+
+fn only_at(version: &str, mut changes: Value) -> Value {
+    changes["metadata"]["resourceVersion"] = version.into();
+    changes
 }

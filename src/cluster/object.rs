@@ -14,19 +14,35 @@ use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 #[derive(Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Object {
+    pub api_version: String,
+    pub kind: String,
     #[serde(deserialize_with = "without_managed_fields")]
     pub metadata: ObjectMeta,
+    pub spec: Part,
+    pub status: Part,
     pub webhooks: Part,
+    pub immutable: Part,
     data: Part,
 }
 
-/// A top-level field, unparsed.
+/// A field, unparsed. Null is as absent.
 #[derive(Clone, Default, Deserialize)]
 pub struct Part(Option<Box<RawValue>>);
 
 impl Part {
+    pub fn is_absent(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// A member of an object. Nothing else has any.
+    pub fn get(&self, key: &str) -> Self {
+        self.parse::<BTreeMap<String, Self>>()
+            .and_then(|mut members| members.remove(key))
+            .unwrap_or_default()
+    }
+
     /// `None` if it is absent or has another shape. The error is dropped: it could quote a secret.
     pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {
         serde_json::from_str(self.0.as_ref()?.get()).ok()
@@ -34,6 +50,34 @@ impl Part {
 }
 
 impl Object {
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn namespace_or_default(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or("default")
+    }
+
+    pub fn uid(&self) -> &str {
+        self.metadata.uid.as_deref().unwrap_or_default()
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    pub fn finalizers(&self) -> &[String] {
+        self.metadata.finalizers.as_deref().unwrap_or_default()
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
     pub fn version(&self) -> &str {
         self.metadata.resource_version.as_deref().unwrap_or_default()
     }

@@ -13,10 +13,14 @@ use super::{Address, Cluster, Error, Object};
 
 const PAGE_SIZE: u32 = 250;
 const PAGE_DEADLINE: Duration = Duration::from_secs(30);
+/// kube refuses a longer one.
+const MAX_RENEWAL_SECONDS: u32 = 290;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LAST_RETRY: Duration = Duration::from_secs(10);
+const LAST_RETRY: Duration = Duration::from_secs(5);
 
 pub enum Selector {
+    All,
+    Labels(String),
     /// RBAC can narrow such a watch by `resourceNames`.
     Name(String),
 }
@@ -40,7 +44,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub const DEFAULT_RENEWAL: Duration = Duration::from_mins(1);
+    const DEFAULT_RENEWAL: Duration = Duration::from_mins(1);
 
     /// Watches one object.
     pub fn one(cluster: Cluster, address: &Address) -> Self {
@@ -76,9 +80,12 @@ impl Watch {
 
     /// Stops at the first error. kube would carry on, but could not tell when sight is restored.
     async fn follow(&self, client: kube::Client, report: &mut impl FnMut(Change)) -> Error {
-        let seconds = u32::try_from(self.renewal.as_secs()).unwrap_or(u32::MAX);
+        let seconds =
+            u32::try_from(self.renewal.as_secs()).unwrap_or(u32::MAX).min(MAX_RENEWAL_SECONDS);
         let config = watcher::Config::default().page_size(PAGE_SIZE).timeout(seconds);
         let config = match &self.selector {
+            Selector::All => config,
+            Selector::Labels(labels) => config.labels(labels),
             Selector::Name(name) => config.fields(&format!("metadata.name={name}")),
         };
         let mut events =

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{
-    certificates::{configuration_paths, decoded, secret_path},
+    certificates::{decoded, secret_path},
     harness::{
         Balancer, Front, Https, Install, Pod, Server, Standalone, Verdict, eventually, fixture,
         free_port, until, with,
@@ -48,7 +48,7 @@ impl Replicas {
 }
 
 async fn ca_bundle(install: &Install) -> String {
-    let [mutating, _] = configuration_paths(install);
+    let [mutating, _] = install.configuration_paths();
     decoded(&install.api.get(&mutating).await["webhooks"][0]["clientConfig"]["caBundle"])
 }
 

@@ -18,15 +18,6 @@ pub fn secret_path(install: &Install) -> String {
     format!("/api/v1/namespaces/{0}/secrets/{0}-webhook-tls", install.name)
 }
 
-pub fn configuration_paths(install: &Install) -> [String; 2] {
-    ["mutating", "validating"].map(|phase| {
-        format!(
-            "/apis/admissionregistration.k8s.io/v1/{phase}webhookconfigurations/{}",
-            install.name
-        )
-    })
-}
-
 pub fn decoded(base64: &Value) -> String {
     String::from_utf8(BASE64_STANDARD.decode(base64.as_str().unwrap_or_default()).unwrap()).unwrap()
 }
@@ -35,7 +26,7 @@ pub fn decoded(base64: &Value) -> String {
 async fn converged(install: &Install) -> String {
     let agreed = async || {
         let ca = decoded(&install.api.get(&secret_path(install)).await["data"]["ca.crt"]);
-        for path in configuration_paths(install) {
+        for path in install.configuration_paths() {
             let trusted =
                 decoded(&install.api.get(&path).await["webhooks"][0]["clientConfig"]["caBundle"]);
             (ca.contains("BEGIN") && trusted.contains(ca.trim())).then_some(())?;
@@ -70,7 +61,7 @@ async fn three_replicas_from_nothing_agree_on_one_ca() {
 async fn the_ca_bundle_is_repaired_and_disturbs_no_other_writer() {
     let (install, _webhook) = Install::running(json!({})).await;
     let stale = BASE64_STANDARD.encode(Pki::new().ca());
-    for path in configuration_paths(&install) {
+    for path in install.configuration_paths() {
         let mut configuration = install.api.get(&path).await;
         for ca_bundle in [Value::Null, json!(stale)] {
             configuration["webhooks"][0]["clientConfig"]["caBundle"] = ca_bundle;
@@ -78,7 +69,7 @@ async fn the_ca_bundle_is_repaired_and_disturbs_no_other_writer() {
             converged(&install).await;
         }
     }
-    for path in configuration_paths(&install) {
+    for path in install.configuration_paths() {
         install.api.delete(&path).await;
     }
     let values = install.dir.path("values.json");
@@ -103,7 +94,7 @@ async fn the_ca_bundle_is_repaired_and_disturbs_no_other_writer() {
     install.kubectl("apply --server-side -f -").feed(rendered.ok()).ok();
     assert_eq!(install.kubectl("diff --server-side -f -").feed(rendered.ok()).ok(), "");
 
-    let [mutating, _] = configuration_paths(&install);
+    let [mutating, _] = install.configuration_paths();
     let before = install.api.get(&mutating).await;
     install.api.delete(&service).await;
     upgrade().ok();
@@ -196,6 +187,23 @@ async fn ready_only_once_trusted_and_then_through_an_outage() {
 }
 
 #[tokio::test]
+async fn a_stray_replica_leaves_the_configurations_alone() {
+    let (install, _webhook) = Install::running(json!({})).await;
+    let [mutating, _] = install.configuration_paths();
+    let before = install.api.get(&mutating).await;
+
+    let admin = format!("--kubeconfig={}", install.cluster.kubeconfig);
+    let stray = install
+        .pod("webhook")
+        .await
+        .flag(&admin)
+        .flag("--tls-secret=stray")
+        .flag("--tls-name=elsewhere");
+    stray.webhook(free_port()).logs("which is not among our --tls-name").await;
+    assert_eq!(install.api.get(&mutating).await, before);
+}
+
+#[tokio::test]
 async fn the_service_account_can_touch_nothing_else() {
     let install = Install::new().await;
     install.helm_install(json!({})).await;
@@ -256,7 +264,7 @@ async fn a_real_api_server_authenticates_with_its_client_certificate() {
     let client_auth = json!({"configMapName": "clients", "names": ["kube-apiserver"]});
     drop(install.start(json!({"webhook": {"clientAuth": client_auth}})).await);
 
-    let _picky = install
+    let picky = install
         .pod("webhook")
         .await
         .flag("--client-name=another")
@@ -265,6 +273,7 @@ async fn a_real_api_server_authenticates_with_its_client_certificate() {
         .await;
     let refusal = install.dry_run(&install.app("shop")).await.unwrap_err().to_string();
     assert!(refusal.contains("failed calling webhook"), "{refusal}");
+    picky.logs("TLS failed").await;
 }
 
 #[tokio::test]

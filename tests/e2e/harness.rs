@@ -15,7 +15,7 @@ mod wait;
 
 pub use api::Api;
 pub use balancer::Balancer;
-pub use cluster::Cluster;
+pub use cluster::{Cluster, kubeconfig};
 pub use double::DoubleWebhook;
 pub use front::{Front, Verdict};
 pub use hostmark::{Server, Standalone, hostmark};

@@ -68,12 +68,22 @@ async fn each_stage_of_a_request_has_a_time_limit() {
 #[tokio::test]
 async fn idle_connections_make_room_for_honest_ones() {
     let webhook = Standalone::start(&["--max-connections=20", "--read-timeout=10m"]).await;
+    let mut pooled = webhook.https.connect().await.unwrap();
+    pooled.write_all(b"GET / HTTP/1.1\r\nhost: a\r\n\r\n").await.unwrap();
+    pooled.read_u8().await.unwrap();
+
     let mut idle = Vec::new();
     for _ in 0..100 {
         idle.push(TcpStream::connect(("127.0.0.1", webhook.https.port)).await.unwrap());
     }
     assert!(is_served(&webhook).await && webhook.server.probe("/readyz").await);
-    join_all(idle.into_iter().take(81).map(until_closed)).await;
+    join_all(idle.into_iter().take(91).map(until_closed)).await;
+
+    pooled.write_all(b"GET /admit HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n").await.unwrap();
+    assert!(
+        until_closed(pooled).await.contains("HTTP/1.1 405"),
+        "an older, honest connection was evicted"
+    );
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@
 
 mod admission;
 mod availability;
+mod bridge;
 mod certificates;
 mod chart;
 mod config;

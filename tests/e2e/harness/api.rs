@@ -1,5 +1,8 @@
 //! Requests to an API server by path, for the many reads and writes that need no kubectl.
 
+use std::io;
+
+use futures::{AsyncBufReadExt, Stream};
 use http::Method;
 use kube::{
     Client,
@@ -54,6 +57,15 @@ impl Api {
 
     pub async fn delete(&self, path: &str) {
         self.send(Method::DELETE, path, &Value::Null).await.unwrap();
+    }
+
+    /// The events of a watch, as lines.
+    pub async fn watch(&self, uri: &str) -> impl Stream<Item = io::Result<String>> + use<> {
+        self.0
+            .request_stream(http::Request::get(uri).body(Vec::new()).unwrap())
+            .await
+            .unwrap()
+            .lines()
     }
 
     pub async fn token(&self, namespace: &str, account: &str) -> String {

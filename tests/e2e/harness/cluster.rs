@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     process::{Child, Command, Stdio},
-    sync::{LazyLock, Mutex},
+    sync::{LazyLock, Mutex, Once},
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -60,6 +60,7 @@ pub struct Cluster {
     /// Signed its serving certificate, and the one that it shows to webhooks as `kube-apiserver`.
     pub ca: String,
     name: &'static str,
+    namespace_controller: Once,
 }
 
 impl Cluster {
@@ -67,6 +68,29 @@ impl Cluster {
     pub async fn home() -> &'static Self {
         static HOME: OnceCell<Cluster> = OnceCell::const_new();
         HOME.get_or_init(|| Self::start("home")).await
+    }
+
+    /// Where apps run.
+    pub async fn runtime() -> &'static Self {
+        static RUNTIME: OnceCell<Cluster> = OnceCell::const_new();
+        RUNTIME.get_or_init(|| Self::start("runtime")).await
+    }
+
+    /// Without this, a deleted namespace stays terminating with all that is in it.
+    pub fn empty_deleted_namespaces(&self) {
+        self.namespace_controller.call_once(|| {
+            let flags = [
+                "--controllers=namespace",
+                "--leader-elect=false",
+                "--secure-port=0",
+                "--kube-api-qps=500",
+            ];
+            let mut manager = tool("kube-controller-manager");
+            start_shared(
+                &format!("{}-manager", self.name),
+                manager.args(flags).args(["--kubeconfig", &self.kubeconfig]),
+            );
+        });
     }
 
     async fn start(name: &'static str) -> Self {
@@ -107,7 +131,13 @@ impl Cluster {
 
         let (url, ca) = (format!("https://127.0.0.1:{port}"), pki.ca());
         let admin = kubeconfig(&url, &ca, &json!({"token": ADMIN_TOKEN}));
-        let cluster = Self { kubeconfig: write("kubeconfig", &admin), url, ca, name };
+        let cluster = Self {
+            kubeconfig: write("kubeconfig", &admin),
+            url,
+            ca,
+            name,
+            namespace_controller: Once::new(),
+        };
         let api = cluster.api().await;
         let log = || std::fs::read_to_string(DIR.path(&format!("{name}.log"))).unwrap();
         let ready = async || if api.is_ready().await { Ok(()) } else { Err(log()) };
@@ -161,6 +191,7 @@ fn audit_policy() -> Value {
         "omitStages": ["RequestReceived"],
         "rules": [
             {"level": "None", "users": ["system:apiserver"]},
+            {"level": "None", "users": ["admin"], "verbs": ["delete", "deletecollection"]},
             {"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
         ],
     })

@@ -8,7 +8,8 @@ use axum::{
     extract::{Request, State},
     response::{IntoResponse, Response},
 };
-use futures::StreamExt;
+use bytes::Bytes;
+use futures::{StreamExt, future::pending, stream};
 use hostmark_webhook::server::{Limits, Listener, Stop};
 use http::{Method, StatusCode};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
@@ -21,6 +22,10 @@ use super::Cluster;
 pub enum Verdict {
     Pass,
     Fail(u16),
+    /// Never forwarded, and never answered.
+    Hang,
+    /// Ends a watch as an API server does when it no longer has that version.
+    Expire,
 }
 
 type Judge = Box<dyn FnMut(&Method, &str) -> Verdict + Send>;
@@ -35,6 +40,8 @@ struct Shared {
     judge: Mutex<Judge>,
     /// Ends the responses that are streaming now.
     cut: Mutex<CancellationToken>,
+    /// Leaves them open, but carrying nothing more.
+    mute: Mutex<CancellationToken>,
 }
 
 impl Front {
@@ -48,6 +55,7 @@ impl Front {
             upstream: config.try_into().unwrap(),
             judge: Mutex::new(Box::new(|_, _| Verdict::Pass)),
             cut: Mutex::default(),
+            mute: Mutex::default(),
         });
         let listener = Listener::bind(([127, 0, 0, 1], 0).into(), Limits::default()).await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
@@ -72,24 +80,41 @@ impl Front {
         self.judge(|_, _| Verdict::Pass);
     }
 
+    pub fn mute_watches(&self) {
+        std::mem::take(&mut *self.shared.mute.lock().unwrap()).cancel();
+    }
+
     pub fn cut_watches(&self) {
         std::mem::take(&mut *self.shared.cut.lock().unwrap()).cancel();
     }
 }
 
 async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Response {
-    let cut = shared.cut.lock().unwrap().clone();
+    let [cut, mute] = [&shared.cut, &shared.mute].map(|token| token.lock().unwrap().clone());
     let verdict = shared.judge.lock().unwrap()(request.method(), &request.uri().to_string());
-    if let Verdict::Fail(code) = verdict {
-        let status = json!({"kind": "Status", "status": "Failure", "code": code, "message": "a planned fault"});
-        return (StatusCode::from_u16(code).unwrap(), status.to_string()).into_response();
+    let status = |code| json!({"kind": "Status", "status": "Failure", "code": code, "message": "a planned fault"});
+    match verdict {
+        Verdict::Pass => {}
+        Verdict::Fail(code) => {
+            return (StatusCode::from_u16(code).unwrap(), status(code).to_string()).into_response();
+        }
+        Verdict::Hang => return pending().await,
+        Verdict::Expire => {
+            return format!("{}\n", json!({"type": "ERROR", "object": status(410)}))
+                .into_response();
+        }
     }
     let (head, body) = request.into_parts();
     let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
     let Ok(response) = shared.upstream.send(Request::from_parts(head, body.into())).await else {
         return StatusCode::BAD_GATEWAY.into_response();
     };
+    let muted = mute.clone();
+    let silence = stream::once(async move {
+        if muted.is_cancelled() { pending().await } else { Ok(Bytes::new()) }
+    });
     response.map(|body| {
-        Body::from_stream(Body::new(body).into_data_stream().take_until(cut.cancelled_owned()))
+        let frames = Body::new(body).into_data_stream().take_until(mute.cancelled_owned());
+        Body::from_stream(frames.chain(silence).take_until(cut.cancelled_owned()))
     })
 }

@@ -16,7 +16,8 @@ use super::{Https, Pki, Scratch, eventually, free_port, until};
 
 /// With an empty environment, so that nothing of the developer's reaches it.
 pub fn hostmark() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_hostmark"));
+    let release = std::env::var_os("HOSTMARK_BENCH_BINARY");
+    let mut command = Command::new(release.unwrap_or(env!("CARGO_BIN_EXE_hostmark").into()));
     command.env_clear();
     command
 }
@@ -71,6 +72,16 @@ impl Server {
 
     pub fn log(&self) -> String {
         fs::read_to_string(self.dir.path("log")).unwrap()
+    }
+
+    /// The most memory that it has held, in megabytes. Linux only.
+    pub fn peak_megabytes(&self) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let kibibytes = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))
+            .unwrap();
+        kibibytes.trim().parse::<f64>().unwrap() * 1024.0 / 1e6
     }
 
     pub fn signal(&self, signal: Signal) {

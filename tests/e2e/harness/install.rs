@@ -119,6 +119,20 @@ impl Install {
         self.api.patch(&service, json!({"spec": alias})).await;
     }
 
+    /// As before hostmark was installed: nothing stamps or refuses.
+    pub async fn unregister(&self) {
+        for path in self.configuration_paths() {
+            self.api.delete(&path).await;
+        }
+        let _ = eventually(async || self.dry_run(&self.app("probe")).await, Result::is_ok).await;
+    }
+
+    pub fn configuration_paths(&self) -> [String; 2] {
+        let group = "/apis/admissionregistration.k8s.io/v1";
+        ["mutating", "validating"]
+            .map(|phase| format!("{group}/{phase}webhookconfigurations/{}", self.name))
+    }
+
     pub fn helm(&self, verb: &str) -> Command {
         let mut helm = tool("helm");
         helm.env_clear().env("HOME", self.dir.path("")).env("KUBECONFIG", &self.cluster.kubeconfig);

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Front, Install, Scratch, Server, cluster::kubeconfig, hostmark};
 
+#[derive(Clone)]
 pub struct Pod {
     pub token: String,
     args: Vec<String>,
@@ -62,6 +63,11 @@ impl Pod {
         let mut command = hostmark();
         command.args(&self.args).env("KUBECONFIG", &self.kubeconfig);
         command
+    }
+
+    pub fn without(mut self, flag: &str) -> Self {
+        self.args.retain(|arg| arg != flag);
+        self
     }
 
     pub fn webhook(&self, port: u16) -> Server {

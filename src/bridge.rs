@@ -1,0 +1,142 @@
+//! The bridge: copies a tenant's OIDC client secret to the cluster where its app runs.
+//!
+//! ```text
+//! instances ─┐                    caches ─ plan ─ nothing to do
+//! sources ───┼─ queue ─ observe ─┤           └─ else ┐
+//! copies ────┘                    live reads ─ plan ─┴─ apply ─ condition
+//! ```
+//!
+//! The caches hold digests, never values, and can only show that all is well. Every write rests
+//! on live reads, and is conditional on them.
+
+mod apply;
+mod config;
+mod consumers;
+mod copy;
+mod instance;
+mod observe;
+mod outcome;
+mod plan;
+mod reconciler;
+mod shard;
+mod source;
+mod sweep;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, PoisonError, RwLock},
+    time::Duration,
+};
+
+use hostmark_webhook::Kinds;
+use tokio::sync::watch;
+
+pub use self::config::Config;
+use self::{copy::Copy, shard::Shard};
+use crate::{
+    cluster::{Cluster, Resource, Selector, Watch},
+    reconcile::{Cache, Changed, Installation, Key, Metrics},
+    tenancy::Tenancy,
+};
+
+const CONTROLLER: &str = "bridge";
+const CONDITION: &str = "OIDCConfigured";
+/// Only a net: everything is driven by watches.
+const RESYNC: Duration = Duration::from_hours(1);
+
+pub struct Settings {
+    pub config: Config,
+    pub installation: Installation,
+    pub tenancy: Tenancy,
+    pub kinds: Arc<Kinds>,
+    pub watch_renewal: Duration,
+    pub orphan_grace: Duration,
+}
+
+pub struct Bridge {
+    settings: Settings,
+    runtime: Cluster,
+    runtime_up: watch::Receiver<bool>,
+    /// By owner and namespace.
+    copies: Cache<(Key, String), Copy>,
+    shards: RwLock<BTreeMap<Arc<str>, Arc<Shard>>>,
+    metrics: Metrics,
+}
+
+impl Bridge {
+    pub fn new(
+        settings: Settings,
+        runtime: Cluster,
+        runtime_up: watch::Receiver<bool>,
+        metrics: Metrics,
+    ) -> Self {
+        Self {
+            settings,
+            runtime,
+            runtime_up,
+            copies: Cache::default(),
+            shards: RwLock::default(),
+            metrics,
+        }
+    }
+
+    /// Runs for ever. `tenants` is the API server that holds the instances.
+    pub async fn run(&self, tenants: Cluster) {
+        tokio::select! {
+            () = self.serve(tenants) => {}
+            () = self.follow_copies() => {}
+            () = self.resync() => {}
+            () = self.sweep() => {}
+        }
+    }
+
+    async fn serve(&self, cluster: Cluster) {
+        let (shard, workers) = Shard::new(cluster, self);
+        let shard = Arc::new(shard);
+        self.shards
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(shard.cluster.name.clone(), shard.clone());
+        shard.run(self, workers).await;
+    }
+
+    fn shards(&self) -> Vec<Arc<Shard>> {
+        self.shards.read().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+    }
+
+    fn watch(&self, cluster: &Cluster, resource: &Resource, selector: Selector) -> Watch {
+        Watch {
+            cluster: cluster.clone(),
+            collection: resource.all(),
+            selector,
+            renewal: self.settings.watch_renewal,
+        }
+    }
+
+    async fn follow_copies(&self) {
+        let selector = Selector::Labels(self.settings.installation.selector());
+        let watch = self.watch(&self.runtime, &Resource::SECRETS, selector);
+        let notify = |changed: Changed<'_, (Key, String)>| {
+            for shard in self.shards() {
+                match changed {
+                    // Its namesakes too, which may have been waiting for the name.
+                    Changed::One((owner, _)) => {
+                        shard.enqueue(&Key::first(&owner.tenant, &owner.name))
+                    }
+                    Changed::Anything => shard.enqueue(&Key::default()),
+                }
+            }
+        };
+        self.copies.follow(watch, |secret| Copy::entry(secret, &self.settings), notify).await;
+    }
+
+    /// Looks at everything again when the runtime cluster falls or returns, and now and then.
+    async fn resync(&self) {
+        let mut up = self.runtime_up.clone();
+        while !matches!(tokio::time::timeout(RESYNC, up.changed()).await, Ok(Err(_))) {
+            for shard in self.shards() {
+                shard.enqueue(&Key::default());
+            }
+        }
+    }
+}

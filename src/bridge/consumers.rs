@@ -1,0 +1,64 @@
+//! Rolls the Deployments that read a copy through their environment, which no kubelet refreshes.
+//!
+//! The write that changes the value also leaves a random token on the Secret. Each Deployment is
+//! given that token, and then it is removed, so a crash anywhere neither loses nor repeats a roll.
+
+use k8s_openapi::api::{apps::v1::DeploymentSpec, core::v1::PodSpec};
+use serde_json::json;
+
+use super::copy::{self, Copy, RESTART_PENDING};
+use crate::{
+    cluster::{Cluster, Error, Resource},
+    reconcile::Key,
+};
+
+const DEPLOYMENTS: Resource = Resource::built_in("apps/v1", "deployments");
+
+pub fn token() -> String {
+    format!("{:016x}", fastrand::u64(..))
+}
+
+pub async fn restart(runtime: &Cluster, key: &Key, copy: Option<&Copy>) -> Result<(), Error> {
+    let Some(Copy { namespace, version, restart_pending: Some(token), .. }) = copy else {
+        return Ok(());
+    };
+    let secret = copy::address(key, namespace);
+    // One annotation for each Secret, as a Deployment may read several.
+    let annotation =
+        format!("hostmark.dev/restarted-{}", hostmark_webhook::names::tenant_hash(&secret.name));
+
+    for deployment in runtime.list(&DEPLOYMENTS.at(namespace, ""), "").await? {
+        let Some(DeploymentSpec { template, .. }) = deployment.spec.parse() else { continue };
+        let annotations =
+            template.metadata.and_then(|metadata| metadata.annotations).unwrap_or_default();
+        if annotations.get(&annotation) != Some(token)
+            && template.spec.is_some_and(|pod| reads(&pod, &secret.name))
+        {
+            let changes =
+                json!({"spec": {"template": {"metadata": {"annotations": {&annotation: token}}}}});
+            runtime
+                .patch(&DEPLOYMENTS.at(namespace, deployment.name()), deployment.version(), changes)
+                .await?;
+        }
+    }
+    runtime
+        .patch(&secret, version, json!({"metadata": {"annotations": {RESTART_PENDING: null}}}))
+        .await
+        .map(drop)
+}
+
+fn reads(pod: &PodSpec, secret: &str) -> bool {
+    pod.containers.iter().chain(pod.init_containers.iter().flatten()).any(|container| {
+        let one_key = container
+            .env
+            .iter()
+            .flatten()
+            .filter_map(|var| Some(&var.value_from.as_ref()?.secret_key_ref.as_ref()?.name));
+        let all_keys = container
+            .env_from
+            .iter()
+            .flatten()
+            .filter_map(|from| Some(&from.secret_ref.as_ref()?.name));
+        one_key.chain(all_keys).any(|name| name == secret)
+    })
+}

@@ -1,0 +1,88 @@
+//! What the bridge keeps of an app object.
+
+use std::sync::Arc;
+
+use hostmark_webhook::Kind;
+
+use super::{CONDITION, Settings};
+use crate::{
+    cluster::{Object, Part},
+    reconcile::{Condition, Key},
+};
+
+/// Names another key of the source Secret.
+pub const SOURCE_KEY: &str = "hostmark.dev/source-key";
+
+#[derive(Clone, Debug, Default)]
+pub struct Instance {
+    pub mode: Mode,
+    pub source_key: Option<String>,
+    pub terminating: bool,
+    pub has_finalizer: bool,
+    pub generation: Option<i64>,
+    pub condition: Option<Condition>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    None,
+    Byo,
+    Platform,
+    Unknown,
+}
+
+/// The kind as a [`Key`] has it.
+pub fn qualified(kind: &Kind) -> Arc<str> {
+    format!("{}.{}", kind.kind, kind.group).into()
+}
+
+impl Instance {
+    pub fn entry(object: &Object, kind: &Kind, settings: &Settings) -> Option<(Key, Self)> {
+        let key = Key {
+            tenant: settings.tenancy.tenant_of(object)?.into(),
+            name: object.name().into(),
+            namespace: object.namespace().into(),
+            kind: qualified(kind),
+        };
+        Some((key, Self::read(object, kind, settings)))
+    }
+
+    pub fn read(object: &Object, kind: &Kind, settings: &Settings) -> Self {
+        let root = kind.root_keys().skip(1).fold(object.spec.clone(), |part, key| part.get(key));
+        Self {
+            mode: Mode::of(&root.get("oidc")),
+            source_key: object.annotation(SOURCE_KEY).map(str::to_owned),
+            terminating: object.is_terminating(),
+            has_finalizer: object
+                .finalizers()
+                .iter()
+                .any(|name| name == settings.config.finalizer()),
+            generation: object.metadata.generation,
+            condition: Condition::find(object, CONDITION),
+        }
+    }
+
+    pub fn wants_copy(&self) -> bool {
+        self.mode == Mode::Byo && !self.terminating
+    }
+}
+
+impl Mode {
+    fn of(oidc: &Part) -> Self {
+        #[derive(serde::Deserialize)]
+        struct Oidc {
+            mode: Option<String>,
+        }
+
+        if oidc.is_absent() {
+            return Self::None;
+        }
+        match oidc.parse::<Oidc>().as_ref().map(|oidc| oidc.mode.as_deref().unwrap_or_default()) {
+            Some("" | "none") => Self::None,
+            Some("byo") => Self::Byo,
+            Some("platform") => Self::Platform,
+            _ => Self::Unknown,
+        }
+    }
+}

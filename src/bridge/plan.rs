@@ -1,0 +1,154 @@
+//! From what was seen to the writes that are due. No I/O.
+
+use super::{
+    copy::{Copy, Standing},
+    instance::{Instance, Mode},
+    outcome::Outcome,
+    source::Digest,
+};
+
+#[derive(Clone)]
+pub struct Observed {
+    pub instance: Instance,
+    /// The value to copy, or why there is none.
+    pub source: Result<Digest, Outcome>,
+    pub runtime: Result<Runtime, Outcome>,
+    /// Another instance may lay claim to the same Secret.
+    pub contested: bool,
+    pub restart_consumers: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Runtime {
+    pub namespace: Namespace,
+    /// Whatever is where the copy belongs.
+    pub target: Option<Copy>,
+    /// Our copies in other namespaces, from an earlier config.
+    pub strays: Vec<Copy>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Namespace {
+    #[default]
+    Usable,
+    Missing,
+    NotAllowed,
+}
+
+/// The steps run in order and stop at a failure. Each leaves a state that plans to the same end.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub steps: Vec<Step>,
+    /// If they all succeed.
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Step {
+    AddFinalizer,
+    CreateNamespace,
+    Create {
+        restart: bool,
+    },
+    /// Restores its marks and drops stray keys, and perhaps sets the value.
+    Update {
+        copy: Copy,
+        value: bool,
+        restart: bool,
+    },
+    RestartConsumers,
+    Delete(Copy),
+    RemoveFinalizer,
+}
+
+pub fn plan(seen: &Observed) -> Plan {
+    let mut steps = Vec::new();
+    let result = if seen.instance.wants_copy() {
+        provide(seen, &mut steps)
+    } else {
+        withdraw(seen, &mut steps)
+    };
+    Plan { steps, outcome: result.unwrap_or_else(|fault| fault) }
+}
+
+fn provide(seen: &Observed, steps: &mut Vec<Step>) -> Result<Outcome, Outcome> {
+    if !seen.instance.has_finalizer {
+        steps.push(Step::AddFinalizer);
+    }
+    // The tenant hears first of what the tenant can cure.
+    let first_fault = |fault| seen.source.clone().err().unwrap_or(fault);
+    let runtime = seen.runtime.as_ref().map_err(|fault| first_fault(fault.clone()))?;
+    if runtime.namespace == Namespace::NotAllowed {
+        return Err(Outcome::NamespaceNotAllowed);
+    }
+    if let Some(copy) = &runtime.target {
+        refresh(seen, copy, steps)?;
+    } else {
+        seen.source.clone()?;
+        if runtime.namespace == Namespace::Missing {
+            steps.push(Step::CreateNamespace);
+        }
+        steps.push(Step::Create { restart: false });
+    }
+    // A source that is gone revokes nothing: the app keeps whichever copy it has.
+    seen.source.clone()?;
+    steps.extend(deletions(&runtime.strays));
+    Ok(Outcome::SecretBridged)
+}
+
+fn refresh(seen: &Observed, copy: &Copy, steps: &mut Vec<Step>) -> Result<(), Outcome> {
+    match &copy.standing {
+        Standing::Foreign(holder) => return Err(Outcome::NameConflict(holder.clone())),
+        Standing::Adoptable if seen.contested => return Err(Outcome::NameConflict(None)),
+        _ => {}
+    }
+    let value = seen.source.as_ref().is_ok_and(|wanted| copy.value != Some(*wanted));
+    let restart = value && seen.restart_consumers;
+    let data = value || !copy.stray_keys.is_empty();
+
+    if data && copy.immutable && copy.is_ours() && seen.source.is_ok() {
+        steps.extend([Step::Delete(copy.clone()), Step::Create { restart }]);
+    } else if data || copy.standing != Standing::Ours {
+        steps.push(Step::Update { copy: copy.clone(), value, restart });
+    }
+    if restart || (seen.restart_consumers && copy.restart_pending.is_some()) {
+        steps.push(Step::RestartConsumers);
+    }
+    Ok(())
+}
+
+fn withdraw(seen: &Observed, steps: &mut Vec<Step>) -> Result<Outcome, Outcome> {
+    let Instance { mode, terminating, has_finalizer, .. } = seen.instance;
+    // The webhook adds the finalizer for `platform`, and would put it straight back.
+    let release = has_finalizer && (terminating || mode != Mode::Platform);
+    match &seen.runtime {
+        Err(fault) if release => return Err(fault.clone()),
+        Err(_) => {}
+        Ok(runtime) => {
+            // The finalizer shows that kedge made a copy for this very instance.
+            let inherited =
+                has_finalizer && !seen.contested && runtime.namespace != Namespace::NotAllowed;
+            let ours = |copy: &&Copy| {
+                copy.is_ours() || (inherited && copy.standing == Standing::Adoptable)
+            };
+            steps.extend(deletions(runtime.target.iter().filter(ours).chain(&runtime.strays)));
+        }
+    }
+    if release {
+        steps.push(Step::RemoveFinalizer);
+    }
+    Ok(match mode {
+        _ if terminating => Outcome::Released,
+        Mode::Platform => Outcome::PlatformUnsupported,
+        Mode::Unknown => Outcome::UnknownMode,
+        Mode::None | Mode::Byo => Outcome::GateDisabled,
+    })
+}
+
+/// One that somebody's finalizer holds is as deleted as we can make it.
+fn deletions<'a>(copies: impl IntoIterator<Item = &'a Copy>) -> impl Iterator<Item = Step> {
+    copies.into_iter().filter(|copy| !copy.terminating).cloned().map(Step::Delete)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,121 @@
+//! One pass over one instance: observe, plan, apply, report.
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::{
+    Bridge, CONDITION, CONTROLLER, Settings,
+    apply::Halt,
+    instance::Instance,
+    outcome::Outcome,
+    plan::{Plan, plan},
+    shard::{Shard, Watched},
+};
+use crate::{
+    cluster::{Cluster, Error, Object},
+    reconcile::{self, Key, Next, Verdict},
+};
+
+pub struct Reconciler<'a> {
+    pub bridge: &'a Bridge,
+    pub settings: &'a Settings,
+    pub shard: &'a Shard,
+    pub watched: &'a Watched,
+    pub key: &'a Key,
+    /// Where the instance and its source are.
+    pub home: Cluster,
+    /// Where its copy belongs.
+    pub namespace: String,
+    pub since: Instant,
+}
+
+impl<'a> Reconciler<'a> {
+    pub async fn run(bridge: &'a Bridge, shard: &'a Shard, key: &'a Key, since: Instant) -> Next {
+        let Some(watched) = shard.watched(key) else { return Next::Rest };
+        // Gone without our leave, it is the sweep's to clean up after. Unseen, it comes round again.
+        let Some(instance) = watched.instances.get(key).filter(|_| watched.instances.is_current())
+        else {
+            return Next::Rest;
+        };
+        let settings = &bridge.settings;
+        let namespace = settings.config.runtime_namespace(key, settings.tenancy);
+        let this = Self {
+            bridge,
+            settings,
+            shard,
+            watched,
+            key,
+            home: shard.cluster.clone(),
+            namespace,
+            since,
+        };
+
+        let (outcome, next) = match this.reconcile(&instance).await {
+            Ok(outcome) => {
+                let reason = outcome
+                    .verdict(key, &instance, settings)
+                    .map_or("Released", |verdict| verdict.reason);
+                // While the runtime cluster is known to be down, its return is what wakes us.
+                (
+                    reason,
+                    if outcome.needs_retry() && *bridge.runtime_up.borrow() {
+                        Next::Retry
+                    } else {
+                        Next::Rest
+                    },
+                )
+            }
+            Err(error) if error.is_conflict() => ("Retried", Next::Retry),
+            Err(error) => {
+                tracing::warn!(instance = %key, %error, "cannot reconcile");
+                ("Failed", Next::Retry)
+            }
+        };
+        bridge.metrics.reconciled(CONTROLLER, outcome);
+        next
+    }
+
+    async fn reconcile(&self, cached: &Instance) -> Result<Outcome, Error> {
+        if let Some(Plan { steps, outcome }) = self.observe_cached(cached).as_ref().map(plan)
+            && steps.is_empty()
+            && self.news(&outcome, cached).is_none()
+        {
+            return Ok(outcome);
+        }
+        let Some(mut live) = self.observe_live().await? else { return Ok(Outcome::Released) };
+        let Plan { steps, outcome } = plan(&live.seen);
+        let outcome = match self.apply(&steps, &mut live).await {
+            Ok(()) => outcome,
+            Err(Halt::Fault(fault)) => fault,
+            Err(Halt::Retry(error)) => return Err(error),
+        };
+        self.report(&outcome, &live.object).await?;
+        Ok(outcome)
+    }
+
+    /// What the condition should say, unless it already does.
+    fn news(&self, outcome: &Outcome, instance: &Instance) -> Option<Verdict> {
+        let said = |verdict: &Verdict| {
+            instance.condition.as_ref().is_some_and(|old| old.says(verdict, instance.generation))
+        };
+        outcome.verdict(self.key, instance, self.settings).filter(|verdict| !said(verdict))
+    }
+
+    async fn report(&self, outcome: &Outcome, object: &Object) -> Result<(), Error> {
+        let instance = Instance::read(object, self.watched.kind(self.bridge), self.settings);
+        let Some(verdict) = self.news(outcome, &instance) else { return Ok(()) };
+        let changes = verdict.patch(object, CONDITION, Timestamp::now());
+        self.home.patch_status(&self.watched.address(self.key), object.version(), changes).await?;
+        tracing::info!(instance = %self.key, reason = verdict.reason, "{CONDITION} is {}", verdict.holds);
+        if verdict.is_worse_than(instance.condition.as_ref()) {
+            reconcile::warn(&self.home, object, &verdict).await;
+        }
+        Ok(())
+    }
+
+    /// The cause goes to the log, for administrators, and only its kind to the tenant.
+    pub fn runtime_fault(&self, doing: &'static str, error: &Error) -> Outcome {
+        tracing::warn!(instance = %self.key, %error, "the runtime cluster failed {doing}");
+        Outcome::of_runtime(doing, error)
+    }
+}

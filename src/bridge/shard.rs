@@ -1,0 +1,125 @@
+//! One API server that holds instances, with caches and workers of its own.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+
+use super::{
+    Bridge, CONTROLLER,
+    instance::{self, Instance},
+    reconciler::Reconciler,
+    source::{Place, Source},
+};
+use crate::{
+    cluster::{Address, Cluster, Resource, Selector},
+    reconcile::{Cache, Changed, Key, Queue, Workers},
+};
+
+pub struct Shard {
+    pub cluster: Cluster,
+    pub sources: Cache<Place, Source>,
+    kinds: Vec<Watched>,
+    queue: Queue,
+}
+
+/// A kind with credentials. Others are never even watched.
+pub struct Watched {
+    /// Its position among the configured kinds.
+    index: usize,
+    name: Arc<str>,
+    resource: Resource,
+    pub instances: Cache<Key, Instance>,
+}
+
+impl Watched {
+    pub fn address(&self, key: &Key) -> Address {
+        self.resource.at(&key.namespace, &key.name)
+    }
+
+    pub fn kind<'a>(&self, bridge: &'a Bridge) -> &'a hostmark_webhook::Kind {
+        &bridge.settings.kinds[self.index]
+    }
+}
+
+impl Shard {
+    pub fn new(cluster: Cluster, bridge: &Bridge) -> (Self, Workers) {
+        let with_credentials =
+            bridge.settings.kinds.iter().enumerate().filter(|(_, kind)| kind.credentials);
+        let kinds = with_credentials.map(|(index, kind)| Watched {
+            index,
+            name: instance::qualified(kind),
+            resource: Resource::custom(&kind.group, &kind.version, &kind.resource),
+            instances: Cache::default(),
+        });
+        let (queue, workers) = Queue::new(bridge.metrics.queue_depth(CONTROLLER));
+        (Self { cluster, sources: Cache::default(), kinds: kinds.collect(), queue }, workers)
+    }
+
+    pub async fn run(&self, bridge: &Bridge, workers: Workers) {
+        let work = async {
+            // Starting sooner would send every instance down the slow, live path.
+            tokio::join!(self.sources.started(), bridge.copies.started());
+            let reconcile =
+                |key, since| async move { Reconciler::run(bridge, self, &key, since).await };
+            workers.run(reconcile).await;
+        };
+        let instances =
+            join_all(self.kinds.iter().map(|watched| self.follow_instances(bridge, watched)));
+        tokio::join!(work, instances, self.follow_sources(bridge));
+    }
+
+    async fn follow_instances(&self, bridge: &Bridge, watched: &Watched) {
+        let watch = bridge.watch(&self.cluster, &watched.resource, Selector::All);
+        let slim = |object: &_| Instance::entry(object, watched.kind(bridge), &bridge.settings);
+        let notify = |changed: Changed<'_, Key>| match changed {
+            Changed::One(key) => self.enqueue(&Key::first(&key.tenant, &key.name)),
+            Changed::Anything => self.enqueue(&Key::default()),
+        };
+        watched.instances.follow(watch, slim, notify).await;
+    }
+
+    async fn follow_sources(&self, bridge: &Bridge) {
+        let settings = &bridge.settings;
+        let selector = Selector::Name(settings.config.source.name().to_owned());
+        let notify = |changed: Changed<'_, Place>| match changed {
+            Changed::One((tenant, _)) if !settings.config.source.is_shared(settings.tenancy) => {
+                self.enqueue(&Key::first(tenant, ""));
+            }
+            _ => self.enqueue(&Key::default()),
+        };
+        let watch = bridge.watch(&self.cluster, &Resource::SECRETS, selector);
+        self.sources.follow(watch, |secret| Source::entry(secret, settings), notify).await;
+    }
+
+    pub fn watched(&self, key: &Key) -> Option<&Watched> {
+        self.kinds.iter().find(|watched| watched.name == key.kind)
+    }
+
+    /// The instances with the tenant and the name of `pattern`, where an empty one matches all.
+    fn matching(&self, pattern: &Key) -> impl Iterator<Item = (Arc<Key>, Arc<Instance>)> {
+        let fits = |wanted: &str, held: &str| wanted.is_empty() || wanted == held;
+        let wanted =
+            move |key: &Key| fits(&pattern.tenant, &key.tenant) && fits(&pattern.name, &key.name);
+        self.kinds.iter().flat_map(move |watched| watched.instances.range(pattern, wanted))
+    }
+
+    pub fn enqueue(&self, pattern: &Key) {
+        for (key, _) in self.matching(pattern) {
+            self.queue.push(&key);
+        }
+    }
+
+    /// Whether another instance could claim the same Secret. What cannot be seen, could.
+    pub fn is_contested(&self, key: &Key, bridge: &Bridge) -> bool {
+        let namespace =
+            |key: &Key| bridge.settings.config.runtime_namespace(key, bridge.settings.tenancy);
+        let claims = |instance: &Instance| instance.wants_copy() || instance.has_finalizer;
+        !self
+            .kinds
+            .iter()
+            .all(|watched| watched.instances.is_current() || watched.instances.is_not_served())
+            || self.matching(&Key::first(&key.tenant, &key.name)).any(|(other, instance)| {
+                *other != *key && claims(&instance) && namespace(&other) == namespace(key)
+            })
+    }
+}

@@ -1,0 +1,60 @@
+//! Removes the copies of instances that were deleted by force, past the finalizer.
+
+use futures::future::join_all;
+use tokio::time::{Instant, sleep};
+
+use super::{Bridge, copy, shard::Shard};
+use crate::reconcile::{Key, Suspects};
+
+impl Bridge {
+    pub(super) async fn sweep(&self) {
+        let mut suspects = Suspects::new(self.settings.orphan_grace);
+        loop {
+            sleep(suspects.interval()).await;
+            for (owner, namespace) in suspects.due(self.ownerless(), Instant::now()) {
+                self.remove_if_orphan(owner, namespace).await;
+            }
+        }
+    }
+
+    /// Copies whose owner is in no cache, although at least one could have shown it.
+    fn ownerless(&self) -> Vec<(Key, String)> {
+        let shards = self.shards();
+        let unseen = |owner: &Key| {
+            let caches =
+                || shards.iter().filter_map(|shard| Some(&shard.watched(owner)?.instances));
+            caches().any(crate::reconcile::Cache::is_current)
+                && caches().all(|cache| cache.get(owner).is_none())
+        };
+        let copies = self.copies.range(&Default::default(), |_| self.copies.is_current());
+        copies
+            .into_iter()
+            .filter(|(key, copy)| !copy.terminating && unseen(&key.0))
+            .map(|(key, _)| (*key).clone())
+            .collect()
+    }
+
+    async fn remove_if_orphan(&self, owner: Key, namespace: String) {
+        // Read before asking after the owner, so that the preconditions cover the whole check.
+        let Some(copy) = self.copies.get(&(owner.clone(), namespace)) else { return };
+        let shards = self.shards();
+        let answers = join_all(shards.iter().map(|shard| exists(shard, &owner))).await;
+        if !answers.contains(&Some(false)) || answers.contains(&Some(true)) {
+            return;
+        }
+        let address = copy::address(&owner, &copy.namespace);
+        match self.runtime.delete(&address, &copy.uid, &copy.version).await {
+            Ok(()) => {
+                self.metrics.orphans_deleted.inc();
+                tracing::info!(%owner, "swept {address}");
+            }
+            Err(error) => tracing::warn!(%owner, %error, "cannot sweep {address}"),
+        }
+    }
+}
+
+/// `None` unless the shard itself says yes or no.
+async fn exists(shard: &Shard, owner: &Key) -> Option<bool> {
+    let watched = shard.watched(owner).filter(|watched| watched.instances.is_current())?;
+    Some(shard.cluster.get(&watched.address(owner)).await.ok()?.is_some())
+}

@@ -1,0 +1,113 @@
+//! `hostmark controller`.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Result, anyhow};
+use prometheus_client::metrics::gauge::Gauge;
+
+use super::BadUsage;
+use crate::{
+    bridge::{self, Bridge},
+    cli,
+    cluster::{Access, Health, Resource},
+    config::Config,
+    process::{self, Lease, Process},
+    reconcile::Metrics,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    home: cli::Home,
+    /// The cluster where apps run [default: the home cluster]
+    #[arg(long, env = "HOSTMARK_RUNTIME_KUBECONFIG", value_name = "FILE")]
+    runtime_kubeconfig: Option<PathBuf>,
+    /// Work only while holding a Lease, so that several replicas can run
+    #[arg(long, env = "HOSTMARK_LEADER_ELECT")]
+    leader_elect: bool,
+    /// That Lease, in hostmark's namespace
+    #[arg(
+        long,
+        env = "HOSTMARK_LEASE_NAME",
+        value_name = "NAME",
+        default_value = "hostmark-controller"
+    )]
+    #[arg(value_parser = cli::object_name)]
+    lease_name: String,
+    /// How long a successor waits for a leader that has fallen silent
+    #[arg(long, env = "HOSTMARK_LEASE_DURATION", value_name = "TIME", default_value = "15s")]
+    #[arg(value_parser = cli::duration_from(3))]
+    lease_duration: Duration,
+    /// How long an output must have been without its owner before it is swept
+    #[arg(long, env = "HOSTMARK_ORPHAN_GRACE", value_name = "TIME", default_value = "5m")]
+    #[arg(value_parser = cli::duration_from(1))]
+    orphan_grace: Duration,
+    /// How often each watch is renewed, which also finds one that has gone silent
+    #[arg(long, env = "HOSTMARK_WATCH_RENEWAL", value_name = "TIME", default_value = "1m")]
+    #[arg(value_parser = cli::duration_from(1))]
+    watch_renewal: Duration,
+    #[command(flatten)]
+    process: process::Args,
+}
+
+pub async fn run(args: Args, config: Config) -> Result<()> {
+    if !config.bridge.enabled {
+        return Err(BadUsage(anyhow!(
+            "no controller is enabled: set bridge.enabled in the config file"
+        ))
+        .into());
+    }
+    let mut process = Process::start(&args.process).await?;
+    let (mut home, namespace) = args.home.connect(&mut process).await.map_err(BadUsage)?;
+    let mut runtime = match args.runtime_kubeconfig {
+        Some(path) => {
+            Access::open("runtime", Some(path)).await.map_err(BadUsage)?.follow(&mut process)
+        }
+        None => home.clone().named("runtime"),
+    };
+
+    let address =
+        Resource::built_in("coordination.k8s.io/v1", "leases").at(&namespace, &args.lease_name);
+    let mut lease =
+        args.leader_elect.then(|| Lease::new(home.clone(), address, args.lease_duration));
+    if let Some(lease) = &lease {
+        (home, runtime) = (home.fenced(lease.fence()), runtime.fenced(lease.fence()));
+    }
+    let leader = Gauge::<i64>::default();
+    process.registry.register("leader", "Whether this replica does the work", leader.clone());
+
+    let health = Health::new(&mut process.registry);
+    let (runtime_up, probe) = health.probe(runtime.clone());
+    process.task("runtime probe", probe);
+    process.task("home probe", health.probe(home.clone()).1);
+
+    let settings = bridge::Settings {
+        config: config.bridge,
+        installation: config.installation,
+        tenancy: config.tenancy,
+        kinds: config.kinds,
+        watch_renewal: args.watch_renewal,
+        orphan_grace: args.orphan_grace,
+    };
+    let bridge = Bridge::new(settings, runtime, runtime_up, Metrics::new(&mut process.registry));
+    let work = async {
+        leader.set(1);
+        bridge.run(home).await;
+        anyhow!("the bridge stopped")
+    };
+
+    // A replica that waits its turn is as ready as it can be, and must not stall a rollout.
+    process.readiness().set();
+    let closing = process.stop().closing;
+    let main = async {
+        let failure = match &mut lease {
+            Some(lease) => closing.run_until_cancelled(lease.lead(work)).await,
+            None => closing.run_until_cancelled(work).await,
+        };
+        if let Some(lease) = lease {
+            lease.release().await;
+        }
+        failure.map_or(Ok(()), Err)
+    };
+    process.supervise(Duration::ZERO, Box::pin(main)).await
+}

@@ -1,0 +1,17 @@
+//! The plumbing that controllers share.
+
+mod cache;
+mod conditions;
+mod events;
+mod metrics;
+mod owner;
+mod queue;
+mod sweep;
+
+pub use cache::{Cache, Changed};
+pub use conditions::{Condition, Verdict};
+pub use events::warn;
+pub use metrics::Metrics;
+pub use owner::{Claim, Installation, Key, Owner};
+pub use queue::{Next, Queue, Workers};
+pub use sweep::Suspects;

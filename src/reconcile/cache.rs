@@ -1,0 +1,165 @@
+//! What a watch has seen, cut down to what a controller needs.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use tokio::sync::watch;
+
+use crate::cluster::{Change, Error, Object, Watch};
+
+pub struct Cache<K, V> {
+    state: Mutex<State<K, V>>,
+    sight: watch::Sender<Sight>,
+}
+
+#[derive(Clone)]
+enum Sight {
+    Starting,
+    Clear,
+    Blind(Error),
+}
+
+pub enum Changed<'a, K> {
+    One(&'a K),
+    /// After a list, or on losing sight.
+    Anything,
+}
+
+struct State<K, V> {
+    entries: BTreeMap<Arc<K>, Arc<V>>,
+    /// By uid, as an edit can change an object's key. With the number of the list that saw it.
+    keys: HashMap<Box<str>, (Arc<K>, u32)>,
+    list: u32,
+}
+
+impl<K, V> Default for Cache<K, V> {
+    fn default() -> Self {
+        let state = State { entries: BTreeMap::new(), keys: HashMap::new(), list: 0 };
+        Self { state: Mutex::new(state), sight: watch::Sender::new(Sight::Starting) }
+    }
+}
+
+impl<K: Ord, V> Cache<K, V> {
+    fn state(&self) -> MutexGuard<'_, State<K, V>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Follows `watch` for ever, keeping what `slim` makes of each object.
+    pub async fn follow(
+        &self,
+        watch: Watch,
+        slim: impl Fn(&Object) -> Option<(K, V)>,
+        notify: impl Fn(Changed<'_, K>),
+    ) {
+        let mut listing = false;
+        let follow = watch.run(|change| {
+            let (object, entry) = match change {
+                Change::Seen(object) => {
+                    let entry = slim(&object);
+                    (object, entry)
+                }
+                Change::Deleted(object) => (object, None),
+                Change::Listing => {
+                    listing = true;
+                    self.state().list += 1;
+                    return;
+                }
+                Change::Listed => {
+                    listing = false;
+                    self.state().drop_unlisted();
+                    self.sight.send_replace(Sight::Clear);
+                    return notify(Changed::Anything);
+                }
+                Change::Blind(error) => {
+                    if !matches!(self.sight.send_replace(Sight::Blind(error)), Sight::Blind(_)) {
+                        notify(Changed::Anything);
+                    }
+                    return;
+                }
+            };
+            let keys = self.state().replace(object.uid(), entry);
+            for key in keys.iter().flatten().filter(|_| !listing) {
+                notify(Changed::One(key));
+            }
+        });
+        follow.await;
+    }
+
+    /// Waits for the first list to succeed or fail.
+    pub async fn started(&self) {
+        let _ = self.sight.subscribe().wait_for(|sight| !matches!(sight, Sight::Starting)).await;
+    }
+
+    /// Only then does absence from the cache say anything.
+    pub fn is_current(&self) -> bool {
+        matches!(*self.sight.borrow(), Sight::Clear)
+    }
+
+    /// The API server does not serve this type, so there are no such objects.
+    pub fn is_not_served(&self) -> bool {
+        matches!(&*self.sight.borrow(), Sight::Blind(error) if error.code() == Some(404))
+    }
+
+    pub fn get(&self, key: &K) -> Option<Arc<V>> {
+        self.state().entries.get(key).cloned()
+    }
+
+    /// The entries from `first` on, for as long as their keys are `wanted`.
+    pub fn range(&self, first: &K, wanted: impl Fn(&K) -> bool) -> Vec<(Arc<K>, Arc<V>)> {
+        let state = self.state();
+        let run = state.entries.range::<K, _>(first..).take_while(|(key, _)| wanted(key));
+        run.map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+}
+
+impl<K: Ord, V> State<K, V> {
+    /// Returns the keys that this touches.
+    fn replace(&mut self, uid: &str, entry: Option<(K, V)>) -> [Option<Arc<K>>; 2] {
+        let old = self.keys.remove(uid).map(|(key, _)| key);
+        if let Some(key) = &old {
+            self.entries.remove(key);
+        }
+        let new = entry.map(|(key, value)| {
+            let key = Arc::new(key);
+            // A predecessor of the same name, deleted unseen, leaves its own `Arc` as the key.
+            self.entries.remove(&key);
+            self.entries.insert(key.clone(), Arc::new(value));
+            self.keys.insert(uid.into(), (key.clone(), self.list));
+            key
+        });
+        [old.filter(|old| Some(old) != new.as_ref()), new]
+    }
+
+    fn drop_unlisted(&mut self) {
+        for (_, (key, _)) in self.keys.extract_if(|_, (_, list)| *list != self.list) {
+            if self.entries.get_key_value(&key).is_some_and(|(held, _)| Arc::ptr_eq(held, &key)) {
+                self.entries.remove(&key);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_drops_what_vanished_but_not_its_namesake() {
+        let cache = Cache::default();
+        let put = |uid, key, value| drop(cache.state().replace(uid, Some((key, value))));
+        put("1", "gone", 1);
+        put("2", "recreated", 2);
+        put("3", "edited", 3);
+
+        cache.state().list += 1;
+        put("4", "recreated", 4);
+        put("3", "renamed", 5);
+        cache.state().drop_unlisted();
+
+        let left: Vec<_> =
+            cache.range(&"", |_| true).iter().map(|(key, value)| (**key, **value)).collect();
+        assert_eq!(left, [("recreated", 4), ("renamed", 5)]);
+    }
+}

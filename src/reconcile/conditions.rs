@@ -1,0 +1,77 @@
+//! One condition of ours, in a list that other writers share.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::cluster::Object;
+
+/// What a controller has to say of an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub holds: bool,
+    pub reason: &'static str,
+    /// When it does not hold, this names the cure.
+    pub message: String,
+}
+
+/// A condition as stored.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    status: String,
+    reason: String,
+    message: String,
+    observed_generation: Option<i64>,
+}
+
+impl Condition {
+    pub fn find(object: &Object, name: &str) -> Option<Self> {
+        Self::deserialize(conditions(object).iter().find(|condition| condition["type"] == name)?)
+            .ok()
+    }
+
+    /// A schema may prune `observedGeneration`, and writing it again would then never end.
+    pub fn says(&self, verdict: &Verdict, generation: Option<i64>) -> bool {
+        self.status == verdict.status()
+            && self.reason == verdict.reason
+            && self.message == verdict.message
+            && self.observed_generation.is_none_or(|observed| Some(observed) == generation)
+    }
+}
+
+impl Verdict {
+    fn status(&self) -> &'static str {
+        if self.holds { "True" } else { "False" }
+    }
+
+    pub fn is_worse_than(&self, before: Option<&Condition>) -> bool {
+        !self.holds && before.is_none_or(|before| before.reason != self.reason)
+    }
+
+    /// The merge patch that records this. The list is atomic, so it repeats the others' entries.
+    pub fn patch(&self, object: &Object, name: &str, now: Timestamp) -> Value {
+        let mut all = conditions(object);
+        let position = all.iter().position(|condition| condition["type"] == name);
+        let unchanged =
+            position.map(|index| &all[index]).filter(|old| old["status"] == self.status());
+        let since = unchanged.and_then(|old| old["lastTransitionTime"].as_str());
+        let ours = json!({
+            "type": name,
+            "status": self.status(),
+            "reason": self.reason,
+            "message": self.message,
+            "observedGeneration": object.metadata.generation,
+            "lastTransitionTime": since.map_or_else(|| format!("{now:.0}"), str::to_owned),
+        });
+        match position {
+            Some(index) => all[index] = ours,
+            None => all.push(ours),
+        }
+        json!({"status": {"conditions": all}})
+    }
+}
+
+fn conditions(object: &Object) -> Vec<Value> {
+    object.status.get("conditions").parse().unwrap_or_default()
+}

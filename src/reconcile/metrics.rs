@@ -1,0 +1,60 @@
+//! The metrics of controllers. Label values come from fixed lists.
+
+use std::time::Duration;
+
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+
+#[derive(Clone)]
+pub struct Metrics {
+    depth: Family<Labels<1>, Gauge>,
+    reconciles: Family<Labels<2>, Counter>,
+    propagation: Histogram,
+    pub orphans_deleted: Counter,
+}
+
+impl Metrics {
+    pub fn new(registry: &mut Registry) -> Self {
+        let metrics = Self {
+            depth: Family::default(),
+            reconciles: Family::default(),
+            propagation: Histogram::new(exponential_buckets(0.005, 2.0, 12)),
+            orphans_deleted: Counter::default(),
+        };
+        registry.register("queue_depth", "Objects waiting for a worker", metrics.depth.clone());
+        registry.register(
+            "reconciles",
+            "Reconciles, by how they ended",
+            metrics.reconciles.clone(),
+        );
+        let help = "From learning of a change to having written the copy";
+        registry.register("propagation_seconds", help, metrics.propagation.clone());
+        registry.register(
+            "orphans_deleted",
+            "Outputs removed by the sweep",
+            metrics.orphans_deleted.clone(),
+        );
+        metrics
+    }
+
+    pub fn queue_depth(&self, controller: &'static str) -> Gauge {
+        self.depth.get_or_create_owned(&[("controller", controller)])
+    }
+
+    pub fn reconciled(&self, controller: &'static str, outcome: &'static str) {
+        self.reconciles.get_or_create(&[("controller", controller), ("outcome", outcome)]).inc();
+    }
+
+    pub fn propagated(&self, took: Duration) {
+        self.propagation.observe(took.as_secs_f64());
+    }
+}

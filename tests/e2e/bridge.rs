@@ -1,0 +1,9 @@
+//! The bridge, between two real API servers and on the chart's RBAC in both.
+
+mod benchmarks;
+mod cleanup;
+mod copying;
+mod faults;
+mod leadership;
+mod ownership;
+mod rig;

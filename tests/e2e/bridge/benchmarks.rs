@@ -1,0 +1,110 @@
+//! Figures, not verdicts. docs/performance.md says how to run them.
+
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use serde_json::json;
+
+use super::rig::{FINALIZER, KEY, Rig};
+use crate::harness::{Cluster, Server, kubeconfig, until};
+
+/// The fronts would add their own latency.
+async fn direct(rig: &mut Rig) {
+    let runtime = Cluster::runtime().await;
+    let access = kubeconfig(&runtime.url, &runtime.ca, &json!({"token": rig.runtime_token}));
+    let flag =
+        format!("--runtime-kubeconfig={}", rig.install.dir.write("direct.kubeconfig", access));
+    rig.pod = rig.install.pod("controller").await.flag(&flag).without("--leader-elect");
+}
+
+/// Waits for a count to be reached, for longer than a test may.
+pub async fn reaches(controller: &Server, series: &str, count: u32) {
+    let mut pace = tokio::time::interval(Duration::from_millis(100));
+    let reached = async {
+        while controller.metric(series).await < Some(count.into()) {
+            pace.tick().await;
+        }
+    };
+    tokio::time::timeout(Duration::from_mins(20), reached).await.unwrap();
+}
+
+pub const BRIDGED: &str = r#"reconciles_total{controller="bridge",outcome="SecretBridged"}"#;
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "a benchmark"]
+async fn propagation() {
+    let mut rig = Rig::new(json!({})).await;
+    direct(&mut rig).await;
+    let _controller = rig.controller(&[]);
+    let version = rig.bridged("shop").await["metadata"]["resourceVersion"].take();
+    let watch =
+        format!("{}?watch=true&resourceVersion={}", rig.secrets(), version.as_str().unwrap());
+    let mut events = Box::pin(rig.runtime.watch(&watch).await);
+
+    let mut times = Vec::new();
+    for round in 0..500 {
+        let sent = Instant::now();
+        rig.home.patch(&rig.source(), json!({"stringData": {KEY: round.to_string()}})).await;
+        assert!(events.next().await.unwrap().unwrap().contains("MODIFIED"));
+        times.push(sent.elapsed());
+    }
+    assert_eq!(rig.value("shop").await, "499");
+    times.sort();
+    println!(
+        "source change to copy, of 500: p50 {:.1?}, p99 {:.1?}, max {:.1?}",
+        times[249], times[494], times[499]
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "a benchmark"]
+async fn memory() {
+    let mut rig = Rig::new(json!({})).await;
+    direct(&mut rig).await;
+    for tenant in 0..100 {
+        rig.switch_to(&tenant.to_string()).await;
+        rig.create_runtime_namespace(json!({})).await;
+        rig.set_source("one").await;
+        // With the finalizer, as the webhook would store it.
+        let create = async |app| {
+            drop(
+                rig.create_app(
+                    &format!("app-{app}"),
+                    json!({"metadata": {"finalizers": [FINALIZER]}}),
+                )
+                .await,
+            )
+        };
+        stream::iter(0..100).for_each_concurrent(8, create).await;
+    }
+    let (started, controller) = (Instant::now(), rig.controller(&[]).ready().await);
+    reaches(&controller, "propagation_seconds_count", 10_000).await;
+    until(async || controller.metric(r#"queue_depth{controller="bridge"}"#).await == Some(0.0))
+        .await;
+    reaches(&controller, BRIDGED, 20_000).await;
+    let writes = rig.writes().await.len();
+    println!(
+        "10,000 new instances: {:.0?}, {writes} writes, {:.1} MB",
+        started.elapsed(),
+        controller.peak_megabytes()
+    );
+    drop(controller);
+
+    let restart = async |what: &str| {
+        let (started, controller) = (Instant::now(), rig.controller(&[]).ready().await);
+        reaches(&controller, BRIDGED, 10_000).await;
+        let (took, more) = (started.elapsed(), rig.writes().await.len() - writes);
+        println!(
+            "restart {what}: {took:.1?}, {more} writes, {:.1} MB",
+            controller.peak_megabytes()
+        );
+    };
+    restart("with 10,000 instances").await;
+    for api in [&rig.home, &rig.runtime] {
+        let secret = |n| json!({"metadata": {"name": format!("unrelated-{n}")}, "stringData": {"blob": "x".repeat(50_000)}});
+        stream::iter(0..5000)
+            .for_each_concurrent(4, async |n| drop(api.create(&rig.secrets(), &secret(n)).await))
+            .await;
+    }
+    restart("with 5,000 unrelated Secrets of 50 kB in each cluster too").await;
+}

@@ -1,0 +1,221 @@
+//! An installation with the bridge enabled, and one tenant.
+
+use hostmark_webhook::names::tenant_hash;
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::{
+    certificates::decoded,
+    harness::{
+        Api, Cluster, Front, Install, Pod, Run, Server, eventually, kubeconfig, until, with,
+    },
+};
+
+pub const FINALIZER: &str = "infrastructure.kedge.faros.sh/application-bridge";
+pub const KEY: &str = "oidc_client_secret";
+
+pub struct Rig {
+    pub install: Install,
+    /// The tenant's namespace at home, and by default on the runtime cluster.
+    pub tenant: String,
+    pub home: Api,
+    pub runtime: Api,
+    /// The controller reaches each cluster through one of these.
+    pub home_front: Front,
+    pub runtime_front: Front,
+    pub runtime_token: String,
+    pub pod: Pod,
+}
+
+impl Rig {
+    /// With no webhook, so that the controller meets whatever a test stores.
+    pub async fn new(bridge: Value) -> Self {
+        let rig = Self::registered(Install::new().await, json!({"bridge": bridge})).await;
+        rig.install.unregister().await;
+        rig
+    }
+
+    pub async fn registered(install: Install, config: Value) -> Self {
+        let config = with(&json!({"bridge": {"enabled": true}}), config);
+        install.helm_install(json!({"config": config, "controller": {"runtime": {"kubeconfigSecret": "runtime"}}})).await;
+
+        let cluster = Cluster::runtime().await;
+        let values = install
+            .dir
+            .write("runtime.json", json!({"runtimeOnly": true, "config": config}).to_string());
+        let mut helm = install.helm("install");
+        helm.args(["--create-namespace", "--values", &values])
+            .env("KUBECONFIG", &cluster.kubeconfig)
+            .run()
+            .ok();
+        let (home, runtime) = (install.api.clone(), cluster.api().await);
+        let runtime_token =
+            runtime.token(&install.name, &format!("{}-runtime", install.name)).await;
+
+        let (home_front, runtime_front) =
+            (Front::before(install.cluster).await, Front::before(cluster).await);
+        let access = install.dir.write(
+            "runtime.kubeconfig",
+            kubeconfig(&runtime_front.url, "", &json!({"token": runtime_token})),
+        );
+        let pod = install.pod("controller").await.through(&home_front, &install.dir);
+        let pod = pod.flag(&format!("--runtime-kubeconfig={access}")).without("--leader-elect");
+
+        let tenant = format!("{}-a", install.name);
+        home.create("/api/v1/namespaces", &json!({"metadata": {"name": tenant}})).await;
+        Self { install, tenant, home, runtime, home_front, runtime_front, runtime_token, pod }
+    }
+
+    pub fn controller(&self, flags: &[&str]) -> Server {
+        Server::spawn(
+            &mut flags.iter().fold(self.pod.clone(), |pod, flag| pod.flag(flag)).command(),
+        )
+    }
+
+    /// A config for `--config`: the example's kinds, and `changes`.
+    pub fn config(&self, changes: Value) -> String {
+        let base = json!({"installation": self.install.name, "bridge": {"enabled": true}});
+        let config = with(&with(&self.install.example("config")[0], base), changes);
+        format!(
+            "--config={}",
+            self.install.dir.write(&format!("config-{}", fastrand::u32(..)), config.to_string())
+        )
+    }
+
+    /// Moves on to another tenant.
+    pub async fn switch_to(&mut self, suffix: &str) {
+        self.tenant = format!("{}-{suffix}", self.install.name);
+        self.home.create("/api/v1/namespaces", &json!({"metadata": {"name": self.tenant}})).await;
+    }
+
+    pub fn apps(&self) -> String {
+        format!("/apis/{}/v1alpha1/namespaces/{}/applications", self.install.group, self.tenant)
+    }
+
+    pub fn app(&self, name: &str) -> String {
+        format!("{}/{name}", self.apps())
+    }
+
+    pub fn secrets(&self) -> String {
+        format!("/api/v1/namespaces/{}/secrets", self.tenant)
+    }
+
+    pub fn source(&self) -> String {
+        format!("{}/cloud-credentials", self.secrets())
+    }
+
+    pub fn copy(&self, app: &str) -> String {
+        format!("{}-{app}", self.source())
+    }
+
+    pub fn kedge_labels(&self) -> Value {
+        json!({"kedge.faros.sh/tenant": tenant_hash(&self.tenant), "kedge.faros.sh/managed-by": "infrastructure-provider"})
+    }
+
+    pub async fn create_app(&self, name: &str, changes: Value) -> Value {
+        self.home.create(&self.apps(), &with(&self.install.app(name), changes)).await
+    }
+
+    pub async fn set_mode(&self, name: &str, mode: &str) {
+        self.home.patch(&self.app(name), json!({"spec": {"oidc": {"mode": mode}}})).await;
+    }
+
+    pub async fn set_source(&self, value: &str) {
+        let secret = json!({"metadata": {"name": "cloud-credentials"}, "stringData": {KEY: value}});
+        if self.home.send(Method::PATCH, &self.source(), &secret).await.is_err() {
+            self.home.create(&self.secrets(), &secret).await;
+        }
+    }
+
+    pub async fn create_runtime_namespace(&self, labels: Value) {
+        self.runtime
+            .create(
+                "/api/v1/namespaces",
+                &json!({"metadata": {"name": self.tenant, "labels": labels}}),
+            )
+            .await;
+    }
+
+    /// A source, and an app whose copy has arrived.
+    pub async fn bridged(&self, name: &str) -> Value {
+        self.set_source("one").await;
+        self.create_app(name, json!({})).await;
+        self.reports(name, "SecretBridged").await;
+        self.holds(name, "one").await
+    }
+
+    pub async fn value(&self, app: &str) -> String {
+        decoded(&self.runtime.get(&self.copy(app)).await["data"][KEY])
+    }
+
+    /// Waits until the copy has this value.
+    pub async fn holds(&self, app: &str, value: &str) -> Value {
+        eventually(
+            async || self.runtime.get(&self.copy(app)).await,
+            |copy| decoded(&copy["data"][KEY]) == value,
+        )
+        .await
+    }
+
+    /// Waits for a current condition with this reason.
+    pub async fn reports(&self, app: &str, reason: &str) -> Value {
+        reports(&self.home, &self.app(app), reason).await
+    }
+
+    pub async fn app_is_gone(&self, app: &str) {
+        eventually(async || self.home.get(&self.app(app)).await, Value::is_null).await;
+    }
+
+    pub async fn copy_is_gone(&self, app: &str) {
+        eventually(async || self.runtime.get(&self.copy(app)).await, Value::is_null).await;
+    }
+
+    pub async fn force_delete(&self, app: &str) {
+        self.home.delete(&self.app(app)).await;
+        self.home.patch(&self.app(app), json!({"metadata": {"finalizers": null}})).await;
+    }
+
+    /// What the controller has asked to write, from both audit logs.
+    pub async fn writes(&self) -> Vec<String> {
+        let account = format!("system:serviceaccount:{0}:{0}-", self.install.name);
+        let ours = |event: &Value| {
+            let user = event["user"]["username"].as_str().unwrap_or_default();
+            user.starts_with(&account) && !user.ends_with("webhook")
+        };
+        let events =
+            [self.install.cluster, Cluster::runtime().await].map(Cluster::audit_log).concat();
+        let describe = |event: Value| {
+            let parts = [
+                &event["verb"],
+                &event["objectRef"]["resource"],
+                &event["objectRef"]["subresource"],
+            ];
+            parts.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
+        };
+        events.into_iter().filter(ours).map(describe).collect()
+    }
+}
+
+pub async fn reports(api: &Api, app: &str, reason: &str) -> Value {
+    let look = async || {
+        let app = api.get(app).await;
+        let mut conditions = app["status"]["conditions"].as_array().into_iter().flatten();
+        let ours = conditions.find(|condition| condition["type"] == "OIDCConfigured");
+        ours.filter(|ours| ours["observedGeneration"] == app["metadata"]["generation"])
+            .cloned()
+            .unwrap_or_default()
+    };
+    let condition = eventually(look, |condition| condition["reason"] == reason).await;
+    let holds = ["SecretBridged", "GateDisabled"].contains(&reason);
+    assert_eq!(condition["status"], if holds { "True" } else { "False" });
+    condition
+}
+
+/// Waits until at least `count` reconciles have ended with `outcome`.
+pub async fn reconciled(controller: &Server, outcome: &str, count: u32) {
+    let series = format!(r#"reconciles_total{{controller="bridge",outcome="{outcome}"}}"#);
+    let seen = async || {
+        if controller.probe("/healthz").await { controller.metric(&series).await } else { None }
+    };
+    until(async || seen().await >= Some(count.into())).await;
+}
