@@ -22,6 +22,14 @@ config:
 # and its permissions. Of the other values, only config.bridge.restartConsumers counts.
 runtimeOnly: false
 
+# For the provider's kcp workspace: install only the webhook configurations, and the ServiceAccounts
+# that the pods use there. Give it the name and the values of the release that runs them.
+providerOnly: false
+
+kcp:
+  # The APIExport's name. Empty: that of config.kcp.endpointSlice.
+  exportName: ""
+
 image:
   # No image is published yet: name one that you built.
   repository: hostmark
@@ -49,10 +57,13 @@ webhook:
   # From 1 to 30.
   timeoutSeconds: 5
   # Empty: the API server calls the Service. Otherwise an https base URL, to which the path is
-  # appended, for an API server that cannot reach the Service.
+  # appended, for an API server that cannot reach the Service. Required under kcp.
   url: ""
   # The Service's port.
   port: 443
+  # Under kcp, with tls.source self: a Secret in the release's namespace, whose entry `kubeconfig`
+  # reaches the provider's workspace. Its other entries appear beside that file.
+  kcpKubeconfigSecret: ""
 
   tls:
     # self:        hostmark keeps its own CA, renews its certificates and maintains caBundle.
@@ -69,7 +80,8 @@ webhook:
     # <service>.<namespace>.svc or the host of `url`.
     secretName: ""
     # For secret: the CA that signed it, as PEM text: --set-file webhook.tls.caBundle=ca.crt
-    # Empty: the field is left out, so that a CA injector can own it.
+    # Empty: the field is left out, so that a CA injector can own it. Under kcp, which
+    # cert-manager's injector does not reach, this serves certManager too.
     caBundle: ""
 
   # Set the API server up to present a certificate first, or every write of an app will fail.
@@ -119,6 +131,8 @@ webhook:
 controller:
   # One leads, and the others stand by.
   replicas: 2
+  # Required under kcp. As for the webhook, but with the controller's account.
+  kcpKubeconfigSecret: ""
   runtime:
     # A Secret in the release's namespace, whose entry `kubeconfig` reaches the runtime cluster.
     # Its other entries appear beside that file. Empty: apps run on this cluster.

@@ -3,7 +3,7 @@
 name: {{ include "hostmark.fullname" . }}
 labels:
   {{- include "hostmark.webhook.labels" . | nindent 2 }}
-{{- if eq .Values.webhook.tls.source "certManager" }}
+{{- if and (eq .Values.webhook.tls.source "certManager") (not .Values.providerOnly) }}
 annotations:
   cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "hostmark.webhook.name" . }}
 {{- end }}
@@ -38,10 +38,8 @@ service:
   namespace: {{ .root.Release.Namespace | quote }}
   port: {{ $webhook.port }}
   path: /{{ .endpoint }}
-{{- else if hasPrefix "https://" $webhook.url }}
-url: {{ printf "%s/%s" (trimSuffix "/" $webhook.url) .endpoint | quote }}
 {{- else }}
-  {{- fail (printf "webhook.url is %q, but the API server calls only https:// URLs" $webhook.url) }}
+url: {{ printf "%s/%s" (trimSuffix "/" $webhook.url) .endpoint | quote }}
 {{- end }}
 {{- /* No placeholder: Helm would then contend for the field with whoever fills it in. */}}
 {{- with $webhook.tls.caBundle }}

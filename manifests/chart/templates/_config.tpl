@@ -6,11 +6,9 @@
 {{- if not .Values.config.kinds }}
   {{- fail "config.kinds is empty: list at least one kind, or leave the key out for the default kinds" }}
 {{- end }}
-{{- $installation := .Values.config.installation | default (include "hostmark.fullname" .) }}
-{{- set (deepCopy .Values.config) "installation" $installation | toYaml }}
+{{- $defaults := dict "installation" (include "hostmark.fullname" .) }}
+{{- if include "hostmark.kcp" . }}
+  {{- $_ := set $defaults "kcp" (dict "kubeconfig" "/etc/hostmark/kcp/kubeconfig") }}
 {{- end }}
-
-{{/* Not empty if the release runs the controller. */}}
-{{- define "hostmark.controller.enabled" -}}
-{{ if and (.Values.config.bridge).enabled (not .Values.runtimeOnly) }}true{{ end }}
+{{- merge (deepCopy .Values.config) $defaults | toYaml }}
 {{- end }}

@@ -1,7 +1,12 @@
 {{/* Refuses a value that the chosen source would ignore. */}}
 {{- define "hostmark.tls.check" -}}
 {{- $tls := .Values.webhook.tls }}
-{{- range $key, $source := dict "secretName" "secret" "caBundle" "secret" "issuerRef" "certManager" }}
+{{- $needs := dict "secretName" "secret" "caBundle" "secret" "issuerRef" "certManager" }}
+{{- /* cert-manager's CA injector does not reach a kcp workspace. */}}
+{{- if and (include "hostmark.kcp" .) (eq $tls.source "certManager") }}
+  {{- $_ := unset $needs "caBundle" }}
+{{- end }}
+{{- range $key, $source := $needs }}
   {{- if and (get $tls $key) (ne $tls.source $source) }}
     {{- fail (printf "webhook.tls.%s needs webhook.tls.source=%s, but the source is %s" $key $source $tls.source) }}
   {{- end }}

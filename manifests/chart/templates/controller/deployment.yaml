@@ -53,12 +53,20 @@ spec:
             # The whole Secret: the kubelet never updates a subPath.
             - {name: runtime, mountPath: /etc/hostmark/runtime, readOnly: true}
             {{- end }}
+            {{- if $controller.kcpKubeconfigSecret }}
+            - {name: kcp, mountPath: /etc/hostmark/kcp, readOnly: true}
+            {{- end }}
       volumes:
         - name: config
           configMap:
             name: {{ include "hostmark.fullname" . }}
         {{- with $controller.runtime.kubeconfigSecret }}
         - name: runtime
+          secret:
+            secretName: {{ quote . }}
+        {{- end }}
+        {{- with $controller.kcpKubeconfigSecret }}
+        - name: kcp
           secret:
             secretName: {{ quote . }}
         {{- end }}

@@ -1,5 +1,5 @@
 {{- $rule := .Values.metrics.prometheusRule -}}
-{{- if and $rule.enabled (not .Values.runtimeOnly) -}}
+{{- if and $rule.enabled (include "hostmark.home" .) -}}
 {{- if not .Values.metrics.serviceMonitor.enabled }}
   {{- fail "metrics.prometheusRule needs metrics.serviceMonitor.enabled: the alerts select the series that it scrapes" }}
 {{- end -}}

@@ -1,5 +1,5 @@
 {{- $monitor := .Values.metrics.serviceMonitor -}}
-{{- if and $monitor.enabled (not .Values.runtimeOnly) -}}
+{{- if and $monitor.enabled (include "hostmark.home" .) -}}
 # Apart from the webhook's Service, so that exposing that one does not expose the admin port.
 apiVersion: v1
 kind: Service

@@ -1,5 +1,4 @@
-{{- if not .Values.runtimeOnly -}}
-{{- include "hostmark.tls.check" . -}}
+{{- if include "hostmark.home" . -}}
 {{- $webhook := .Values.webhook -}}
 {{- $component := dict "root" . "component" "webhook" -}}
 {{- $selfManaged := eq $webhook.tls.source "self" -}}
@@ -78,6 +77,9 @@ spec:
             {{- if $webhook.clientAuth.configMapName }}
             - {name: client-ca, mountPath: /etc/hostmark/client-ca, readOnly: true}
             {{- end }}
+            {{- if $webhook.kcpKubeconfigSecret }}
+            - {name: kcp, mountPath: /etc/hostmark/kcp, readOnly: true}
+            {{- end }}
       volumes:
         - name: config
           configMap:
@@ -91,5 +93,10 @@ spec:
         - name: client-ca
           configMap:
             name: {{ quote . }}
+        {{- end }}
+        {{- with $webhook.kcpKubeconfigSecret }}
+        - name: kcp
+          secret:
+            secretName: {{ quote . }}
         {{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if not .Values.runtimeOnly -}}
+{{- if include "hostmark.home" . -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:

@@ -1,4 +1,4 @@
-{{- if not .Values.runtimeOnly -}}
+{{- if include "hostmark.registers" . -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:

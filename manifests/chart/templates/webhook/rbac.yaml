@@ -1,4 +1,6 @@
+{{- /* The account exists at home and, under kcp, in the provider's workspace too. */ -}}
 {{- if not .Values.runtimeOnly -}}
+{{- $selfManaged := eq .Values.webhook.tls.source "self" -}}
 {{- $name := include "hostmark.webhook.name" . -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -7,7 +9,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "hostmark.webhook.labels" . | nindent 4 }}
-{{- if eq .Values.webhook.tls.source "self" }}
+{{- if and $selfManaged (include "hostmark.home" .) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -34,6 +36,8 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}
+{{- if and $selfManaged (include "hostmark.registers" .) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

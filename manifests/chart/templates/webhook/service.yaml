@@ -1,4 +1,4 @@
-{{- if not .Values.runtimeOnly -}}
+{{- if include "hostmark.home" . -}}
 apiVersion: v1
 kind: Service
 metadata:

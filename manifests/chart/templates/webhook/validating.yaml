@@ -1,4 +1,4 @@
-{{- if and (not .Values.webhook.singleCall) (not .Values.runtimeOnly) -}}
+{{- if and (not .Values.webhook.singleCall) (include "hostmark.registers" .) -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:

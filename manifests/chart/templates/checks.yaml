@@ -1,0 +1,34 @@
+{{- /* Renders nothing. Refuses values that cannot work together, whatever the release is for. */ -}}
+{{- $webhook := .Values.webhook }}
+{{- if and .Values.providerOnly .Values.runtimeOnly }}
+  {{- fail "providerOnly and runtimeOnly are for different releases: set at most one" }}
+{{- end }}
+
+{{- if not .Values.runtimeOnly }}
+  {{- include "hostmark.tls.check" . }}
+  {{- if and $webhook.url (not (hasPrefix "https://" $webhook.url)) }}
+    {{- fail (printf "webhook.url is %q, but the API server calls only https:// URLs" $webhook.url) }}
+  {{- end }}
+
+  {{- if not (include "hostmark.kcp" .) }}
+    {{- range $key, $value := dict
+      "providerOnly" .Values.providerOnly
+      "kcp.exportName" (.Values.kcp).exportName
+      "webhook.kcpKubeconfigSecret" $webhook.kcpKubeconfigSecret
+      "controller.kcpKubeconfigSecret" .Values.controller.kcpKubeconfigSecret
+    }}
+      {{- if $value }}
+        {{- fail (printf "%s needs config.tenancy=kcp" $key) }}
+      {{- end }}
+    {{- end }}
+  {{- else if not $webhook.url }}
+    {{- fail "config.tenancy is kcp, so webhook.url is required: it is where kcp's shards call the webhook, as in --set webhook.url=https://hostmark.example.com" }}
+  {{- else if and (include "hostmark.home" .) (not (.Values.config.kcp).kubeconfig) }}
+    {{- if and (eq $webhook.tls.source "self") (not $webhook.kcpKubeconfigSecret) }}
+      {{- fail "webhook.kcpKubeconfigSecret is required, to maintain caBundle under kcp: name a Secret whose entry `kubeconfig` reaches the provider's workspace" }}
+    {{- end }}
+    {{- if and (include "hostmark.controller.enabled" .) (not .Values.controller.kcpKubeconfigSecret) }}
+      {{- fail "controller.kcpKubeconfigSecret is required, to run the bridge under kcp: name a Secret whose entry `kubeconfig` reaches the provider's workspace" }}
+    {{- end }}
+  {{- end }}
+{{- end }}
