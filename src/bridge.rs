@@ -10,6 +10,7 @@
 //! on live reads, and is conditional on them.
 
 mod apply;
+mod claims;
 mod config;
 mod consumers;
 mod copy;
@@ -23,20 +24,18 @@ mod source;
 mod sweep;
 
 use std::{
-    collections::BTreeMap,
-    sync::{Arc, PoisonError, RwLock},
+    sync::{Arc, PoisonError, RwLock, Weak},
     time::Duration,
 };
 
-use hostmark_webhook::Kinds;
+use hostmark_webhook::{Kinds, Tenancy};
 use tokio::sync::watch;
 
 pub use self::config::Config;
 use self::{copy::Copy, shard::Shard};
 use crate::{
-    cluster::{Cluster, Resource, Selector, Watch},
+    cluster::{Cluster, Resource, Selector, Shards, Watch},
     reconcile::{Cache, Changed, Installation, Key, Metrics},
-    tenancy::Tenancy,
 };
 
 const CONTROLLER: &str = "bridge";
@@ -59,7 +58,8 @@ pub struct Bridge {
     runtime_up: watch::Receiver<bool>,
     /// By owner and namespace.
     copies: Cache<(Key, String), Copy>,
-    shards: RwLock<BTreeMap<Arc<str>, Arc<Shard>>>,
+    /// Each lives as long as it is served.
+    shards: RwLock<Vec<Weak<Shard>>>,
     metrics: Metrics,
 }
 
@@ -80,10 +80,10 @@ impl Bridge {
         }
     }
 
-    /// Runs for ever. `tenants` is the API server that holds the instances.
-    pub async fn run(&self, tenants: Cluster) {
+    /// Runs for ever.
+    pub async fn run(&self, shards: Shards) {
         tokio::select! {
-            () = self.serve(tenants) => {}
+            () = Box::pin(shards.serve(|cluster| self.serve(cluster))) => {}
             () = self.follow_copies() => {}
             () = self.resync() => {}
             () = self.sweep() => {}
@@ -93,15 +93,19 @@ impl Bridge {
     async fn serve(&self, cluster: Cluster) {
         let (shard, workers) = Shard::new(cluster, self);
         let shard = Arc::new(shard);
-        self.shards
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(shard.cluster.name.clone(), shard.clone());
+        let shards = || self.shards.write().unwrap_or_else(PoisonError::into_inner);
+        shards().retain(|shard| shard.strong_count() > 0);
+        shards().push(Arc::downgrade(&shard));
         shard.run(self, workers).await;
     }
 
     fn shards(&self) -> Vec<Arc<Shard>> {
-        self.shards.read().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+        self.shards
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+            .filter_map(Weak::upgrade)
+            .collect()
     }
 
     fn watch(&self, cluster: &Cluster, resource: &Resource, selector: Selector) -> Watch {
@@ -121,7 +125,7 @@ impl Bridge {
                 match changed {
                     // Its namesakes too, which may have been waiting for the name.
                     Changed::One((owner, _)) => {
-                        shard.enqueue(&Key::first(&owner.tenant, &owner.name))
+                        shard.enqueue(&Key::first(&owner.tenant, &owner.name));
                     }
                     Changed::Anything => shard.enqueue(&Key::default()),
                 }

@@ -6,6 +6,7 @@ mod connect;
 mod error;
 mod health;
 mod object;
+mod shards;
 mod watch;
 
 pub use address::{Address, Resource};
@@ -14,4 +15,5 @@ pub use connect::Access;
 pub use error::Error;
 pub use health::Health;
 pub use object::{Object, Part};
+pub use shards::Shards;
 pub use watch::{Change, Selector, Watch};

@@ -1,12 +1,16 @@
 //! The config file. Each section's type lives with the code that reads it.
 
+mod checked;
+
 use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
-use hostmark_webhook::{Admission, Domain, Kinds};
+use hostmark_webhook::{Admission, Domain, Kinds, Tenancy};
 use serde::{Deserialize, Deserializer};
 
-use crate::{bridge, cli::ConfigArgs, files, reconcile::Installation, tenancy::Tenancy};
+pub use self::checked::Name;
+pub(crate) use self::checked::checked_string;
+use crate::{bridge, cli::ConfigArgs, files, kcp, reconcile::Installation};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -17,6 +21,8 @@ pub struct Config {
     #[serde(deserialize_with = "or_default")]
     accepted_base_domains: Vec<Domain>,
     pub tenancy: Tenancy,
+    #[serde(deserialize_with = "or_default")]
+    pub kcp: kcp::Config,
     #[serde(deserialize_with = "or_default")]
     pub kinds: Arc<Kinds>,
     #[serde(deserialize_with = "or_default")]
@@ -37,7 +43,9 @@ impl Config {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        files::Source::read(path)?.single_document()
+        let config: Self = files::Source::read(path)?.single_document()?;
+        config.bridge.check(config.tenancy).with_context(|| path.display().to_string())?;
+        Ok(config)
     }
 
     pub fn admission(&self) -> Result<Admission> {
@@ -47,6 +55,7 @@ impl Config {
                 "no base domain: set baseDomain in the config file, or pass --base-domain",
             )?);
         admission.accepted_base_domains.clone_from(&self.accepted_base_domains);
+        admission.tenancy = self.tenancy;
         admission.kinds = self.kinds.clone();
         admission.finalizer = self.bridge.enabled.then(|| self.bridge.finalizer().to_owned());
         Ok(admission)

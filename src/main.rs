@@ -7,9 +7,9 @@ mod cluster;
 mod cmd;
 mod config;
 mod files;
+mod kcp;
 mod process;
 mod reconcile;
-mod tenancy;
 
 use std::process::ExitCode;
 

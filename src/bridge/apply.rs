@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     config::SECRET_KEY,
     consumers,
-    copy::{self, ADOPTED, Copy, RESTART_PENDING, Standing},
+    copy::{self, ADOPTED, Copy, PLACED_IN, RESTART_PENDING, Standing},
     observe::Live,
     outcome::Outcome,
     plan::Step,
@@ -35,8 +35,8 @@ impl Reconciler<'_> {
                     continue;
                 }
                 Step::CreateNamespace => ("creating the namespace", self.create_namespace().await),
-                Step::Create { restart } => {
-                    let written = self.write(None, Some(&live.value), *restart).await;
+                Step::Create => {
+                    let written = self.write(None, Some(&live.value), false).await;
                     ("creating the Secret", written.map(|copy| current = Some(copy)))
                 }
                 Step::Update { copy, value, restart } => {
@@ -101,6 +101,7 @@ impl Reconciler<'_> {
         let adopted = existing.is_some_and(|copy| copy.standing == Standing::Adoptable);
         let annotations = [
             Some(owner.annotation()),
+            Some((PLACED_IN, self.namespace.clone())),
             adopted.then(|| (ADOPTED, "true".to_owned())),
             restart.then(|| (RESTART_PENDING, consumers::token())),
         ];
@@ -112,7 +113,7 @@ impl Reconciler<'_> {
 
         let address = copy::address(self.key, &self.namespace);
         let secret = json!({
-            "metadata": {"name": address.name, "labels": labels, "annotations": Value::from_iter(annotations.into_iter().flatten())},
+            "metadata": {"name": address.name, "labels": labels, "annotations": annotations.into_iter().flatten().collect::<Value>()},
             "data": strays.chain(value.clone()).collect::<Value>(),
         });
         let written = match existing {

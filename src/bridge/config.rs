@@ -2,10 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use hostmark_webhook::names::{self, tenant_hash};
+use anyhow::ensure;
+use hostmark_webhook::{
+    Tenancy,
+    names::{self, tenant_hash},
+};
 use serde::Deserialize;
 
-use crate::{reconcile::Key, tenancy::Tenancy};
+use crate::{
+    config::{Name, checked_string},
+    reconcile::Key,
+};
 
 /// The key of the copy, and by default of the source.
 pub const SECRET_KEY: &str = "oidc_client_secret";
@@ -30,23 +37,29 @@ pub struct Source {
 }
 
 impl Config {
+    /// What can be judged only beside the rest of the config.
+    pub fn check(&self, tenancy: Tenancy) -> anyhow::Result<()> {
+        let [a, b] =
+            ["a", "b"].map(|tenant| self.runtime_namespace(&Key::first(tenant, ""), tenancy));
+        ensure!(
+            tenancy == Tenancy::Namespace || a != b,
+            "bridge.namespace must hold {{tenant}} or {{tenantHash}}: under kcp, tenants share the names of namespaces"
+        );
+        Ok(())
+    }
+
     pub fn finalizer(&self) -> &str {
-        self.finalizer
-            .as_ref()
-            .map_or("infrastructure.kedge.faros.sh/application-bridge", |name| &name.0)
+        self.finalizer.as_deref().unwrap_or("infrastructure.kedge.faros.sh/application-bridge")
     }
 
     /// Where an instance's copy belongs. It need not be a valid name.
     pub fn runtime_namespace(&self, key: &Key, tenancy: Tenancy) -> String {
         let default = match tenancy {
             Tenancy::Namespace => "{namespace}",
+            Tenancy::Kcp => "{tenant}-{namespace}",
         };
         let namespace = if key.namespace.is_empty() { "default" } else { &key.namespace };
-        render(
-            self.namespace.as_ref().map_or(default, |template| &template.0),
-            &key.tenant,
-            namespace,
-        )
+        render(self.namespace.as_deref().unwrap_or(default), &key.tenant, namespace)
     }
 
     pub fn labels(&self, tenant: &str) -> impl Iterator<Item = (String, String)> {
@@ -66,7 +79,8 @@ impl Config {
 impl Source {
     pub fn namespace<'a>(&'a self, key: &'a Key, tenancy: Tenancy) -> &'a str {
         match (&self.namespace, tenancy) {
-            (Some(fixed), _) => &fixed.0,
+            (Some(fixed), _) => fixed,
+            (None, Tenancy::Kcp) => "default",
             (None, Tenancy::Namespace) => &key.namespace,
         }
     }
@@ -77,12 +91,12 @@ impl Source {
     }
 
     pub fn name(&self) -> &str {
-        self.name.as_ref().map_or("cloud-credentials", |name| &name.0)
+        self.name.as_deref().unwrap_or("cloud-credentials")
     }
 
     /// The default key, and the beginning of every key that may be copied.
     pub fn key(&self) -> &str {
-        self.key.as_ref().map_or(SECRET_KEY, |key| &key.0)
+        self.key.as_deref().unwrap_or(SECRET_KEY)
     }
 }
 
@@ -106,29 +120,6 @@ fn is_data_key(text: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
-/// Declares a string that is checked as the config is read, so that an error has its line.
-macro_rules! checked_string {
-    ($name:ident, $valid:expr, $expected:literal) => {
-        #[derive(Clone, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-        #[serde(try_from = "String")]
-        struct $name(String);
-
-        impl TryFrom<String> for $name {
-            type Error = String;
-
-            fn try_from(text: String) -> Result<Self, String> {
-                let valid: fn(&str) -> bool = $valid;
-                if valid(&text) {
-                    Ok(Self(text))
-                } else {
-                    Err(format!("{text:?} is not valid here: write {}", $expected))
-                }
-            }
-        }
-    };
-}
-
-checked_string!(Name, names::is_dns_name, "lower-case letters, digits, hyphens and dots");
 checked_string!(DataKey, is_data_key, "letters, digits, hyphens, underscores and dots");
 checked_string!(
     QualifiedName,

@@ -27,6 +27,7 @@ pub async fn restart(runtime: &Cluster, key: &Key, copy: Option<&Copy>) -> Resul
     let annotation =
         format!("hostmark.dev/restarted-{}", hostmark_webhook::names::tenant_hash(&secret.name));
 
+    let mut result = Ok(());
     for deployment in runtime.list(&DEPLOYMENTS.at(namespace, ""), "").await? {
         let Some(DeploymentSpec { template, .. }) = deployment.spec.parse() else { continue };
         let annotations =
@@ -36,11 +37,15 @@ pub async fn restart(runtime: &Cluster, key: &Key, copy: Option<&Copy>) -> Resul
         {
             let changes =
                 json!({"spec": {"template": {"metadata": {"annotations": {&annotation: token}}}}});
-            runtime
-                .patch(&DEPLOYMENTS.at(namespace, deployment.name()), deployment.version(), changes)
-                .await?;
+            let address = DEPLOYMENTS.at(namespace, deployment.name());
+            // One that is refused must not keep the others on the old value.
+            if let Err(error) = runtime.patch(&address, deployment.version(), changes).await {
+                tracing::warn!(%error, "cannot restart {address}");
+                result = Err(error);
+            }
         }
     }
+    result?;
     runtime
         .patch(&secret, version, json!({"metadata": {"annotations": {RESTART_PENDING: null}}}))
         .await

@@ -10,6 +10,8 @@ use crate::{
 
 /// Marks a Secret that kedge made. Whatever else it holds is not ours to remove.
 pub const ADOPTED: &str = "hostmark.dev/adopted";
+/// The namespace in which we wrote it, which tells our copy from somebody's clone of it.
+pub const PLACED_IN: &str = "hostmark.dev/placed-in";
 /// Holds a random token from the write that changed the value until its consumers have rolled.
 pub const RESTART_PENDING: &str = "hostmark.dev/restart-pending";
 
@@ -44,13 +46,17 @@ pub fn address(key: &Key, namespace: &str) -> Address {
     Resource::SECRETS.at(namespace, &credentials_secret_name(&key.name))
 }
 
+/// Whether a Secret with our marks is one that we wrote, rather than a clone made elsewhere.
+pub fn is_original(secret: &Object, key: &Key) -> bool {
+    secret.name() == credentials_secret_name(&key.name)
+        && secret.annotation(PLACED_IN).is_none_or(|namespace| namespace == secret.namespace())
+}
+
 impl Copy {
     /// For the cache, which holds only Secrets with our own record under their proper name.
     pub fn entry(secret: &Object, settings: &Settings) -> Option<((Key, String), Self)> {
         let Owner { installation, key } = Owner::recorded_on(secret)?;
-        (installation == settings.installation
-            && secret.name() == credentials_secret_name(&key.name))
-        .then(|| {
+        (installation == settings.installation && is_original(secret, &key)).then(|| {
             let copy = Self::read(secret, &key, settings);
             ((key, copy.namespace.clone()), copy)
         })
@@ -64,7 +70,8 @@ impl Copy {
             Claim::Ours
                 if labelled
                     && owner.labels().into_iter().all(has)
-                    && Owner::recorded_on(secret).is_some() =>
+                    && Owner::recorded_on(secret).is_some()
+                    && secret.annotation(PLACED_IN) == Some(secret.namespace()) =>
             {
                 Standing::Ours
             }

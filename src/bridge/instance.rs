@@ -40,7 +40,7 @@ pub fn qualified(kind: &Kind) -> Arc<str> {
 impl Instance {
     pub fn entry(object: &Object, kind: &Kind, settings: &Settings) -> Option<(Key, Self)> {
         let key = Key {
-            tenant: settings.tenancy.tenant_of(object)?.into(),
+            tenant: object.tenant(settings.tenancy)?.into(),
             name: object.name().into(),
             namespace: object.namespace().into(),
             kind: qualified(kind),

@@ -24,7 +24,13 @@ impl Reconciler<'_> {
     pub fn observe_cached(&self, instance: &Instance) -> Option<Observed> {
         let Self { bridge, shard, key, settings, .. } = *self;
         let source = shard.sources.get(&Source::place(key, settings));
-        let source = Source::value_for(source.as_deref(), instance, settings);
+        let may_read = shard.may_read(&key.tenant);
+        let source = match may_read {
+            Some(false) => Err(Outcome::ClaimNotAccepted),
+            _ => Source::value_for(source.as_deref(), instance, settings),
+        };
+        // A Secret that can be seen speaks for itself; one that cannot needs the claim to explain it.
+        let source_is_known = shard.sources.is_current() && (source.is_ok() || may_read.is_some());
         let runtime = if !*bridge.runtime_up.borrow() {
             Err(Outcome::RuntimeUnreachable)
         } else if bridge.copies.is_current() {
@@ -32,7 +38,7 @@ impl Reconciler<'_> {
         } else {
             return None;
         };
-        (shard.sources.is_current() || !instance.wants_copy())
+        (source_is_known || !instance.wants_copy())
             .then(|| self.observed(instance.clone(), source, runtime))
     }
 
@@ -68,14 +74,25 @@ impl Reconciler<'_> {
         &self,
         instance: &Instance,
     ) -> Result<(Result<Digest, Outcome>, Vec<u8>), Error> {
-        let settings = self.settings;
+        let (settings, may_read) = (self.settings, self.shard.may_read(&self.key.tenant));
+        if may_read == Some(false) {
+            return Ok((Err(Outcome::ClaimNotAccepted), Vec::new()));
+        }
         let address = Resource::SECRETS
             .at(&Source::place(self.key, settings).1, settings.config.source.name());
         // Clean-up must not need the source: in a deleted namespace or workspace it goes first.
         let secret =
             match if instance.wants_copy() { self.home.get(&address).await } else { Ok(None) } {
                 Err(error) if error.code() == Some(403) => {
-                    return Ok((Err(Outcome::SourceForbidden), Vec::new()));
+                    let accepted = may_read.is_some();
+                    return Ok((
+                        Err(if accepted {
+                            Outcome::SourceForbidden
+                        } else {
+                            Outcome::ClaimNotAccepted
+                        }),
+                        Vec::new(),
+                    ));
                 }
                 other => other?,
             };
@@ -127,12 +144,9 @@ impl Reconciler<'_> {
         if instance.wants_copy() {
             return Ok(self.cached_copies().collect());
         }
-        let (selector, name) = (
-            self.settings.installation.owner(self.key).selector(),
-            copy::address(self.key, "").name,
-        );
+        let selector = self.settings.installation.owner(self.key).selector();
         let secrets = self.bridge.runtime.list(&Resource::SECRETS.all(), &selector).await?;
-        let named = secrets.iter().filter(|secret| secret.name() == name);
+        let named = secrets.iter().filter(|secret| copy::is_original(secret, self.key));
         Ok(named
             .map(|secret| Copy::read(secret, self.key, self.settings))
             .filter(Copy::is_ours)

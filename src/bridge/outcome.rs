@@ -20,11 +20,13 @@ pub enum Outcome {
     UnknownMode,
     SourceMissing,
     SourceForbidden,
+    ClaimNotAccepted,
     SourceKeyNotAllowed,
     SourceKeyMissing,
     SourceKeyEmpty,
     /// With the kind that holds the name, if that is the same tenant's.
     NameConflict(Option<String>),
+    CopyImmutable,
     NamespaceNotAllowed,
     RuntimeUnreachable,
     RuntimeRefused {
@@ -51,6 +53,7 @@ impl Outcome {
             self,
             Self::SourceForbidden
                 | Self::NameConflict(_)
+                | Self::CopyImmutable
                 | Self::NamespaceNotAllowed
                 | Self::RuntimeUnreachable
                 | Self::RuntimeRefused { .. }
@@ -90,6 +93,12 @@ impl Outcome {
             Self::SourceForbidden => {
                 ("SourceForbidden", format!("hostmark may not read {source}; {ask} check its RBAC"))
             }
+            Self::ClaimNotAccepted => (
+                "ClaimNotAccepted",
+                format!(
+                    "hostmark may not read {source}; accept the permission claim for secrets (get, list, watch) in this workspace's APIBinding"
+                ),
+            ),
             Self::SourceKeyNotAllowed => (
                 "SourceKeyNotAllowed",
                 format!("the annotation {SOURCE_KEY} must name a key that starts with {default:?}"),
@@ -111,6 +120,12 @@ impl Outcome {
                 "NameConflict",
                 format!(
                     "{copy} on the runtime cluster is not this app's; use another name, or {ask} remove it"
+                ),
+            ),
+            Self::CopyImmutable => (
+                "CopyImmutable",
+                format!(
+                    "{copy} on the runtime cluster is out of date and was made immutable; {ask} delete it, and then restart the app"
                 ),
             ),
             Self::NamespaceNotAllowed => (

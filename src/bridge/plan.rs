@@ -47,9 +47,7 @@ pub struct Plan {
 pub enum Step {
     AddFinalizer,
     CreateNamespace,
-    Create {
-        restart: bool,
-    },
+    Create,
     /// Restores its marks and drops stray keys, and perhaps sets the value.
     Update {
         copy: Copy,
@@ -88,7 +86,7 @@ fn provide(seen: &Observed, steps: &mut Vec<Step>) -> Result<Outcome, Outcome> {
         if runtime.namespace == Namespace::Missing {
             steps.push(Step::CreateNamespace);
         }
-        steps.push(Step::Create { restart: false });
+        steps.push(Step::Create);
     }
     // A source that is gone revokes nothing: the app keeps whichever copy it has.
     seen.source.clone()?;
@@ -106,9 +104,11 @@ fn refresh(seen: &Observed, copy: &Copy, steps: &mut Vec<Step>) -> Result<(), Ou
     let restart = value && seen.restart_consumers;
     let data = value || !copy.stray_keys.is_empty();
 
-    if data && copy.immutable && copy.is_ours() && seen.source.is_ok() {
-        steps.extend([Step::Delete(copy.clone()), Step::Create { restart }]);
-    } else if data || copy.standing != Standing::Ours {
+    // Replacing it would leave the app without a Secret in between, and lose an adopted one's keys.
+    if data && copy.immutable {
+        return Err(Outcome::CopyImmutable);
+    }
+    if data || copy.standing != Standing::Ours {
         steps.push(Step::Update { copy: copy.clone(), value, restart });
     }
     if restart || (seen.restart_consumers && copy.restart_pending.is_some()) {
@@ -125,9 +125,11 @@ fn withdraw(seen: &Observed, steps: &mut Vec<Step>) -> Result<Outcome, Outcome> 
         Err(fault) if release => return Err(fault.clone()),
         Err(_) => {}
         Ok(runtime) => {
-            // The finalizer shows that kedge made a copy for this very instance.
-            let inherited =
-                has_finalizer && !seen.contested && runtime.namespace != Namespace::NotAllowed;
+            // An app that was deleted during the takeover never had the chance to adopt.
+            let inherited = has_finalizer
+                && mode == Mode::Byo
+                && !seen.contested
+                && runtime.namespace != Namespace::NotAllowed;
             let ours = |copy: &&Copy| {
                 copy.is_ours() || (inherited && copy.standing == Standing::Adoptable)
             };

@@ -45,7 +45,7 @@ impl<'a> Reconciler<'a> {
             shard,
             watched,
             key,
-            home: shard.cluster.clone(),
+            home: shard.home_of(&key.tenant),
             namespace,
             since,
         };

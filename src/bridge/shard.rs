@@ -3,20 +3,24 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
+use hostmark_webhook::Tenancy;
 
 use super::{
     Bridge, CONTROLLER,
+    claims::{self, Claims},
     instance::{self, Instance},
     reconciler::Reconciler,
     source::{Place, Source},
 };
 use crate::{
-    cluster::{Address, Cluster, Resource, Selector},
+    cluster::{Address, Cluster, Object, Resource, Selector, Watch},
     reconcile::{Cache, Changed, Key, Queue, Workers},
 };
 
 pub struct Shard {
-    pub cluster: Cluster,
+    cluster: Cluster,
+    tenancy: Tenancy,
+    claims: Claims,
     pub sources: Cache<Place, Source>,
     kinds: Vec<Watched>,
     queue: Queue,
@@ -52,7 +56,30 @@ impl Shard {
             instances: Cache::default(),
         });
         let (queue, workers) = Queue::new(bridge.metrics.queue_depth(CONTROLLER));
-        (Self { cluster, sources: Cache::default(), kinds: kinds.collect(), queue }, workers)
+        (
+            Self {
+                cluster,
+                tenancy: bridge.settings.tenancy,
+                claims: Cache::default(),
+                sources: Cache::default(),
+                kinds: kinds.collect(),
+                queue,
+            },
+            workers,
+        )
+    }
+
+    /// Where one tenant's objects are read and written.
+    pub fn home_of(&self, tenant: &str) -> Cluster {
+        match self.tenancy {
+            Tenancy::Namespace => self.cluster.clone(),
+            Tenancy::Kcp => self.cluster.workspace(tenant),
+        }
+    }
+
+    /// One watch serves all tenants.
+    fn watch(&self, bridge: &Bridge, resource: &Resource, selector: Selector) -> Watch {
+        bridge.watch(&self.home_of(Cluster::EVERY_WORKSPACE), resource, selector)
     }
 
     pub async fn run(&self, bridge: &Bridge, workers: Workers) {
@@ -65,11 +92,11 @@ impl Shard {
         };
         let instances =
             join_all(self.kinds.iter().map(|watched| self.follow_instances(bridge, watched)));
-        tokio::join!(work, instances, self.follow_sources(bridge));
+        tokio::join!(work, instances, self.follow_sources(bridge), self.follow_claims(bridge));
     }
 
     async fn follow_instances(&self, bridge: &Bridge, watched: &Watched) {
-        let watch = bridge.watch(&self.cluster, &watched.resource, Selector::All);
+        let watch = self.watch(bridge, &watched.resource, Selector::All);
         let slim = |object: &_| Instance::entry(object, watched.kind(bridge), &bridge.settings);
         let notify = |changed: Changed<'_, Key>| match changed {
             Changed::One(key) => self.enqueue(&Key::first(&key.tenant, &key.name)),
@@ -87,8 +114,35 @@ impl Shard {
             }
             _ => self.enqueue(&Key::default()),
         };
-        let watch = bridge.watch(&self.cluster, &Resource::SECRETS, selector);
+        let watch = self.watch(bridge, &Resource::SECRETS, selector);
         self.sources.follow(watch, |secret| Source::entry(secret, settings), notify).await;
+    }
+
+    async fn follow_claims(&self, bridge: &Bridge) {
+        if self.tenancy != Tenancy::Kcp {
+            return;
+        }
+        let slim = |binding: &Object| {
+            Some((
+                (binding.tenant(self.tenancy)?.to_owned(), binding.name().to_owned()),
+                claims::accepts_secrets(binding),
+            ))
+        };
+        let notify = |changed: Changed<'_, (String, String)>| match changed {
+            Changed::One((tenant, _)) => self.enqueue(&Key::first(tenant, "")),
+            Changed::Anything => self.enqueue(&Key::default()),
+        };
+        self.claims
+            .follow(self.watch(bridge, &claims::BINDINGS, Selector::All), slim, notify)
+            .await;
+    }
+
+    /// Whether the tenant lets us read its Secrets. `None` where the caches cannot tell.
+    pub fn may_read(&self, tenant: &str) -> Option<bool> {
+        match self.tenancy {
+            Tenancy::Namespace => Some(true),
+            Tenancy::Kcp => claims::is_accepted(&self.claims, tenant),
+        }
     }
 
     pub fn watched(&self, key: &Key) -> Option<&Watched> {

@@ -39,7 +39,7 @@ impl Source {
     }
 
     pub fn entry(secret: &Object, settings: &Settings) -> Option<(Place, Self)> {
-        let place = (settings.tenancy.tenant_of(secret)?.to_owned(), secret.namespace().to_owned());
+        let place = (secret.tenant(settings.tenancy)?.to_owned(), secret.namespace().to_owned());
         Some((place, Self::read(secret, settings)))
     }
 

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use tokio::time::{Instant, sleep};
 
 use super::{Bridge, copy, shard::Shard};
-use crate::reconcile::{Key, Suspects};
+use crate::reconcile::{Cache, Key, Suspects};
 
 impl Bridge {
     pub(super) async fn sweep(&self) {
@@ -23,8 +23,7 @@ impl Bridge {
         let unseen = |owner: &Key| {
             let caches =
                 || shards.iter().filter_map(|shard| Some(&shard.watched(owner)?.instances));
-            caches().any(crate::reconcile::Cache::is_current)
-                && caches().all(|cache| cache.get(owner).is_none())
+            caches().any(Cache::is_current) && caches().all(|cache| cache.get(owner).is_none())
         };
         let copies = self.copies.range(&Default::default(), |_| self.copies.is_current());
         copies
@@ -53,8 +52,9 @@ impl Bridge {
     }
 }
 
-/// `None` unless the shard itself says yes or no.
+/// `None` unless the shard itself says yes or no. For a workspace that it does not hold, kcp
+/// answers 403, so a dead shard's tenants are never taken for gone.
 async fn exists(shard: &Shard, owner: &Key) -> Option<bool> {
     let watched = shard.watched(owner).filter(|watched| watched.instances.is_current())?;
-    Some(shard.cluster.get(&watched.address(owner)).await.ok()?.is_some())
+    Some(shard.home_of(&owner.tenant).get(&watched.address(owner)).await.ok()?.is_some())
 }

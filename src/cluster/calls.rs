@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use http::{Method, header::CONTENT_TYPE};
-use kube::Client;
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
@@ -14,7 +13,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{Address, Error, Object, address::escaped};
+use super::{Address, Error, Object, address::escaped, connect::Connection};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const JSON: &str = "application/json";
@@ -28,13 +27,24 @@ pub type Fence = watch::Receiver<Instant>;
 #[derive(Clone)]
 pub struct Cluster {
     pub name: Arc<str>,
-    pub(super) client: watch::Receiver<Client>,
+    pub(super) connection: watch::Receiver<Connection>,
+    /// Goes before every path. It selects a kcp workspace.
+    pub(super) prefix: String,
     fence: Option<Fence>,
 }
 
 impl Cluster {
-    pub(super) fn new(name: &str, client: watch::Receiver<Client>) -> Self {
-        Self { name: name.into(), client, fence: None }
+    pub const EVERY_WORKSPACE: &str = "*";
+
+    pub(super) fn new(name: &str, connection: watch::Receiver<Connection>) -> Self {
+        Self { name: name.into(), connection, prefix: String::new(), fence: None }
+    }
+
+    /// One logical cluster of a kcp shard, over the same connections.
+    pub fn workspace(&self, name: &str) -> Self {
+        let name =
+            if name == Self::EVERY_WORKSPACE { name.to_owned() } else { escaped(name).to_string() };
+        Self { prefix: format!("/clusters/{name}"), ..self.clone() }
     }
 
     pub fn named(self, name: &str) -> Self {
@@ -129,7 +139,11 @@ impl Cluster {
     }
 
     async fn read<T: DeserializeOwned>(&self, uri: &str) -> Result<T, Error> {
-        self.send(http::Request::get(uri).body(Vec::new()), Instant::now() + DEADLINE).await
+        self.send(
+            http::Request::get([&self.prefix, uri].concat()).body(Vec::new()),
+            Instant::now() + DEADLINE,
+        )
+        .await
     }
 
     async fn write(
@@ -150,7 +164,7 @@ impl Cluster {
         }
         let request = http::Request::builder()
             .method(method)
-            .uri(address.path() + suffix)
+            .uri([&self.prefix, &address.path(), suffix].concat())
             .header(CONTENT_TYPE, media);
         let result = self.send(request.body(body.to_string().into_bytes()), deadline).await;
         if address.holds_secrets() { result.map_err(Error::without_message) } else { result }
@@ -161,7 +175,7 @@ impl Cluster {
         request: http::Result<http::Request<Vec<u8>>>,
         deadline: Instant,
     ) -> Result<T, Error> {
-        let client = self.client.borrow().clone();
+        let client = self.connection.borrow().client.clone();
         let text =
             timeout_at(deadline, client.request_text(request.map_err(kube::Error::HttpError)?));
         let text = text.await.map_err(|_| Error::timed_out())??;

@@ -7,7 +7,8 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use http::Uri;
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
@@ -20,12 +21,55 @@ use crate::process::Process;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 
+/// A client, which pools its connections, and what it was made from.
+pub struct Connection {
+    pub client: Client,
+    config: Config,
+}
+
+impl Connection {
+    fn open(config: Config) -> Result<Self> {
+        Ok(Self { client: config.clone().try_into()?, config })
+    }
+
+    fn with_url(&self, url: &Uri) -> Result<Self> {
+        ensure!(
+            url.scheme() == self.config.cluster_url.scheme(),
+            "its scheme is not the kubeconfig's"
+        );
+        let mut config = self.config.clone();
+        config.cluster_url = url.clone();
+        Self::open(config)
+    }
+}
+
+impl Cluster {
+    /// Another server that takes the same credentials, and the endless task that keeps them so.
+    pub fn sibling(&self, url: &str) -> Result<(Self, impl Future<Output = ()> + use<>)> {
+        let (mut origin, uri) = (self.connection.clone(), url.parse()?);
+        let (sender, connection) = watch::channel(origin.borrow_and_update().with_url(&uri)?);
+        let follow = async move {
+            while origin.changed().await.is_ok() {
+                match origin.borrow_and_update().with_url(&uri) {
+                    Ok(fresh) => _ = sender.send_replace(fresh),
+                    Err(error) => {
+                        tracing::error!(%uri, "keeping the last good credentials: {error:#}");
+                    }
+                }
+            }
+        };
+        let mut sibling = self.clone().named(url);
+        sibling.connection = connection;
+        Ok((sibling, follow))
+    }
+}
+
 /// The way into one cluster.
 pub struct Access {
     name: &'static str,
     kubeconfig: Option<PathBuf>,
     fingerprint: u64,
-    client: watch::Sender<Client>,
+    connection: watch::Sender<Connection>,
     /// The context's namespace, or the pod's.
     pub namespace: String,
 }
@@ -35,16 +79,22 @@ impl Access {
     pub async fn open(name: &'static str, kubeconfig: Option<PathBuf>) -> Result<Self> {
         let open = async {
             let (config, fingerprint) = load(kubeconfig.as_ref()).await?;
-            anyhow::Ok((config.default_namespace.clone(), fingerprint, Client::try_from(config)?))
+            anyhow::Ok((config.default_namespace.clone(), fingerprint, Connection::open(config)?))
         };
-        let (namespace, fingerprint, client) =
+        let (namespace, fingerprint, connection) =
             open.await.with_context(|| format!("no way into the {name} cluster"))?;
-        Ok(Self { name, kubeconfig, fingerprint, client: watch::Sender::new(client), namespace })
+        Ok(Self {
+            name,
+            kubeconfig,
+            fingerprint,
+            connection: watch::Sender::new(connection),
+            namespace,
+        })
     }
 
     /// The cluster, whose client follows the kubeconfig and the files that it names.
     pub fn follow(self, process: &mut Process) -> Cluster {
-        let cluster = Cluster::new(self.name, self.client.subscribe());
+        let cluster = Cluster::new(self.name, self.connection.subscribe());
         process.task("kubeconfig", self.keep_reloading());
         cluster
     }
@@ -67,7 +117,7 @@ impl Access {
     async fn reload(&mut self) -> Result<()> {
         let (config, fingerprint) = load(self.kubeconfig.as_ref()).await?;
         if fingerprint != self.fingerprint {
-            self.client.send_replace(config.try_into()?);
+            self.connection.send_replace(Connection::open(config)?);
             self.fingerprint = fingerprint;
             tracing::info!(cluster = self.name, "credentials changed; reconnecting");
         }
@@ -109,4 +159,27 @@ async fn load(path: Option<&PathBuf>) -> Result<(Config, u64)> {
     // Its retries add up to minutes. Callers retry, each with its own backoff.
     config.default_retry = false;
     Ok((config, hasher.finish()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tokio::{net::TcpListener, time::Instant};
+
+    use super::*;
+    use crate::cluster::Resource;
+
+    #[tokio::test]
+    async fn past_its_fence_a_cluster_sends_no_write() {
+        let _ = hostmark_certs::provider().as_ref().clone().install_default();
+        let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let config =
+            Config::new(format!("http://{}", server.local_addr().unwrap()).parse().unwrap());
+        let (_keep, connection) = watch::channel(Connection::open(config).unwrap());
+        let (_term, fence) = watch::channel(Instant::now());
+
+        let cluster = Cluster::new("test", connection).fenced(fence).workspace("a");
+        let error = cluster.create(&Resource::NAMESPACES.all(), &json!({})).await.unwrap_err();
+        assert_eq!(error.to_string(), "no longer the leader");
+    }
 }

@@ -23,6 +23,18 @@ const FAILURES_TO_FALL: u32 = 3;
 #[derive(Clone, Default)]
 pub struct Health(Family<[(&'static str, String); 1], Gauge>);
 
+/// Goes with its probe, so that a shard that was removed is not down for ever.
+struct Series {
+    family: Health,
+    labels: [(&'static str, String); 1],
+}
+
+impl Drop for Series {
+    fn drop(&mut self) {
+        self.family.0.remove(&self.labels);
+    }
+}
+
 impl Health {
     pub fn new(registry: &mut Registry) -> Self {
         let health = Self::default();
@@ -39,23 +51,24 @@ impl Health {
         &self,
         cluster: Cluster,
     ) -> (watch::Receiver<bool>, impl Future<Output = ()> + use<>) {
-        let gauge = self.0.get_or_create_owned(&[("cluster", cluster.name.to_string())]);
+        let series =
+            Series { family: self.clone(), labels: [("cluster", cluster.name.to_string())] };
         let (up, receiver) = watch::channel(true);
         let probe = async move {
-            let mut failures = 0;
+            let (series, mut failures) = (series, 0);
             loop {
                 let result =
                     timeout(DEADLINE, cluster.ping()).await.unwrap_or(Err(Error::timed_out()));
                 failures = if result.is_ok() { 0 } else { failures + 1 };
                 let now_up = failures < FAILURES_TO_FALL;
-                gauge.set(now_up.into());
+                series.family.0.get_or_create(&series.labels).set(now_up.into());
                 if up.send_if_modified(|up| std::mem::replace(up, now_up) != now_up) {
                     match result {
                         Ok(()) => {
-                            tracing::info!(cluster = &*cluster.name, "the cluster answers again")
+                            tracing::info!(cluster = &*cluster.name, "the cluster answers again");
                         }
                         Err(error) => {
-                            tracing::error!(cluster = &*cluster.name, %error, "the cluster is down")
+                            tracing::error!(cluster = &*cluster.name, %error, "the cluster is down");
                         }
                     }
                 }

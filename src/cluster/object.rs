@@ -5,6 +5,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap, fmt};
 
+use hostmark_webhook::Tenancy;
 use k8s_openapi::{
     ByteString,
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
@@ -60,6 +61,15 @@ impl Object {
 
     pub fn namespace_or_default(&self) -> &str {
         self.metadata.namespace.as_deref().unwrap_or("default")
+    }
+
+    /// Of an object that an API server delivered, whose word on it can be trusted.
+    pub fn tenant(&self, tenancy: Tenancy) -> Option<&str> {
+        let tenant = match tenancy {
+            Tenancy::Namespace => self.namespace(),
+            Tenancy::Kcp => self.annotation(Tenancy::KCP_CLUSTER)?,
+        };
+        Some(tenant).filter(|tenant| !tenant.is_empty())
     }
 
     pub fn uid(&self) -> &str {

@@ -54,13 +54,13 @@ impl Watch {
 
     /// Runs for ever, with a backoff of its own so that a dead cluster slows no other watch.
     pub async fn run(self, mut report: impl FnMut(Change)) {
-        let mut clients = self.cluster.client.clone();
+        let mut connection = self.cluster.connection.clone();
         let (mut retry, mut last_failure) = (FIRST_RETRY, String::new());
         loop {
-            let (client, started) = (clients.borrow_and_update().clone(), Instant::now());
+            let (client, started) = (connection.borrow_and_update().client.clone(), Instant::now());
             let error = tokio::select! {
                 error = self.follow(client, &mut report) => error,
-                Ok(()) = clients.changed() => continue,
+                Ok(()) = connection.changed() => continue,
             };
             if started.elapsed() > PAGE_DEADLINE * 2 {
                 (retry, last_failure) = (FIRST_RETRY, String::new());
@@ -88,8 +88,8 @@ impl Watch {
             Selector::Labels(labels) => config.labels(labels),
             Selector::Name(name) => config.fields(&format!("metadata.name={name}")),
         };
-        let mut events =
-            pin!(watcher::watcher(Api::all_with(client, &self.collection.path()), config));
+        let path = self.cluster.prefix.clone() + &self.collection.path();
+        let mut events = pin!(watcher::watcher(Api::all_with(client, &path), config));
         let mut listed = false;
         loop {
             let deadline = if listed { Duration::MAX } else { PAGE_DEADLINE };

@@ -3,13 +3,14 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, anyhow};
+use hostmark_webhook::Tenancy;
 use prometheus_client::metrics::gauge::Gauge;
 
 use super::BadUsage;
 use crate::{
     bridge::{self, Bridge},
     cli,
-    cluster::{Access, Health, Resource},
+    cluster::{Access, Health, Resource, Shards},
     config::Config,
     process::{self, Lease, Process},
     reconcile::Metrics,
@@ -58,7 +59,7 @@ pub async fn run(args: Args, config: Config) -> Result<()> {
         .into());
     }
     let mut process = Process::start(&args.process).await?;
-    let (mut home, namespace) = args.home.connect(&mut process).await.map_err(BadUsage)?;
+    let (home, namespace) = args.home.connect(&mut process).await.map_err(BadUsage)?;
     let mut runtime = match args.runtime_kubeconfig {
         Some(path) => {
             Access::open("runtime", Some(path)).await.map_err(BadUsage)?.follow(&mut process)
@@ -66,12 +67,15 @@ pub async fn run(args: Args, config: Config) -> Result<()> {
         None => home.clone().named("runtime"),
     };
 
+    let mut provider =
+        config.kcp.provider(config.tenancy, &home, &mut process).await.map_err(BadUsage)?;
+
     let address =
         Resource::built_in("coordination.k8s.io/v1", "leases").at(&namespace, &args.lease_name);
     let mut lease =
         args.leader_elect.then(|| Lease::new(home.clone(), address, args.lease_duration));
     if let Some(lease) = &lease {
-        (home, runtime) = (home.fenced(lease.fence()), runtime.fenced(lease.fence()));
+        [provider, runtime] = [provider, runtime].map(|cluster| cluster.fenced(lease.fence()));
     }
     let leader = Gauge::<i64>::default();
     process.registry.register("leader", "Whether this replica does the work", leader.clone());
@@ -79,7 +83,11 @@ pub async fn run(args: Args, config: Config) -> Result<()> {
     let health = Health::new(&mut process.registry);
     let (runtime_up, probe) = health.probe(runtime.clone());
     process.task("runtime probe", probe);
-    process.task("home probe", health.probe(home.clone()).1);
+    process.task("home probe", health.probe(home).1);
+    let shards = match config.tenancy {
+        Tenancy::Namespace => Shards::One(provider),
+        Tenancy::Kcp => Shards::Listed { provider, slice: config.kcp.endpoint_slice(), health },
+    };
 
     let settings = bridge::Settings {
         config: config.bridge,
@@ -92,7 +100,7 @@ pub async fn run(args: Args, config: Config) -> Result<()> {
     let bridge = Bridge::new(settings, runtime, runtime_up, Metrics::new(&mut process.registry));
     let work = async {
         leader.set(1);
-        bridge.run(home).await;
+        Box::pin(bridge.run(shards)).await;
         anyhow!("the bridge stopped")
     };
 

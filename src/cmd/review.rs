@@ -3,13 +3,14 @@
 use std::{
     collections::HashMap,
     io::{self, Write},
+    mem,
     path::PathBuf,
     process::ExitCode,
 };
 
 use anyhow::{Result, anyhow};
 use clap::{ValueEnum, builder::NonEmptyStringValueParser};
-use hostmark_webhook::{Admission, Phase};
+use hostmark_webhook::{Admission, Phase, Tenancy};
 use serde_json::{Value, json};
 
 use super::BadUsage;
@@ -30,7 +31,7 @@ pub struct Args {
     /// YAML or JSON files; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The tenant of every app [default: each one's metadata.namespace]
+    /// The tenant of every app [default: each one's namespace, or under kcp its kcp.io/cluster]
     #[arg(long, env = "HOSTMARK_TENANT", value_parser = NonEmptyStringValueParser::new())]
     tenant: Option<String>,
     /// Stored objects; an app that is among them is reviewed as an update
@@ -107,7 +108,7 @@ struct Reviewer<'a> {
     phase: Phase,
     tenant: Option<&'a str>,
     /// `None` without `--old`.
-    stored: Option<HashMap<Identity, Value>>,
+    stored: Option<HashMap<(Identity, String), Value>>,
 }
 
 impl<'a> Reviewer<'a> {
@@ -138,18 +139,39 @@ impl<'a> Reviewer<'a> {
         Ok(reviewer)
     }
 
-    /// An object without a namespace lands in the tenant's, as with `kubectl --namespace`.
-    fn identity(&self, object: &Value) -> Identity {
+    /// The object's name and its own tenant. One without a tenant lands in `--tenant`.
+    fn identity(&self, object: &Value) -> (Identity, String) {
         let mut identity = Identity::of(object);
-        if identity.namespace.is_empty() {
-            self.tenant.unwrap_or_default().clone_into(&mut identity.namespace);
+        let tenant = match self.admission.tenancy {
+            Tenancy::Namespace => mem::take(&mut identity.namespace),
+            Tenancy::Kcp => object["metadata"]["annotations"][Tenancy::KCP_CLUSTER]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned(),
+        };
+        (
+            identity,
+            if tenant.is_empty() { self.tenant.unwrap_or_default().to_owned() } else { tenant },
+        )
+    }
+
+    /// The object as a webhook sees it, once the API server has filled in its tenant.
+    fn placed(&self, object: &Value, tenant: &str) -> Value {
+        let metadata = match self.admission.tenancy {
+            Tenancy::Namespace => json!({"namespace": tenant}),
+            Tenancy::Kcp => json!({"annotations": {Tenancy::KCP_CLUSTER: tenant}}),
+        };
+        let mut object = object.clone();
+        if let Some(own) = object.get_mut("metadata").filter(|own| own.is_object()) {
+            json_patch::merge(own, &metadata);
         }
-        identity
+        object
     }
 
     /// Stamps an object in place, and says whether it is admitted.
     fn stamp(&self, origin: &str, object: &mut Value) -> Result<bool> {
-        let identity = self.identity(object);
+        let key = self.identity(object);
+        let (identity, own_tenant) = &key;
         let tell = |level, text: &str| eprintln!("{level}: {origin}: {identity}: {text}");
         let (group, version) = identity.group_and_version();
         let mut kinds = self.admission.kinds.iter();
@@ -158,30 +180,23 @@ impl<'a> Reviewer<'a> {
             return Ok(true);
         };
 
-        let tenant = self.tenant.unwrap_or(&identity.namespace);
+        let tenant = self.tenant.unwrap_or(own_tenant);
         if tenant.is_empty() {
-            tell(
-                "refused",
-                "metadata.namespace: is empty, so there is no tenant; set it, or pass --tenant",
-            );
+            tell("refused", "the manifest names no tenant; pass --tenant");
             return Ok(false);
         }
-        if tenant != identity.namespace {
-            tell("warning", &format!("reviewed for tenant {tenant:?}, not for its own namespace"));
+        if tenant != own_tenant {
+            tell(
+                "warning",
+                &format!("reviewed for tenant {tenant:?}, not for its own, {own_tenant:?}"),
+            );
         }
-        let old = self.stored.as_ref().and_then(|stored| stored.get(&identity));
+        let old = self.stored.as_ref().and_then(|stored| stored.get(&key));
         if self.stored.is_some() && old.is_none() {
             tell("warning", "not among the --old objects, so reviewed as a create");
         }
 
-        // The API server fills in the namespace before any webhook sees the object.
-        let in_namespace = |object: &Value| {
-            let mut object = object.clone();
-            if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-                metadata.insert("namespace".to_owned(), tenant.into());
-            }
-            object
-        };
+        let sent = self.placed(object, tenant);
         let review = json!({
             "apiVersion": "admission.k8s.io/v1",
             "kind": "AdmissionReview",
@@ -190,12 +205,12 @@ impl<'a> Reviewer<'a> {
                 "kind": {"group": group, "version": version, "kind": identity.kind},
                 "resource": {"group": group, "version": version, "resource": kind.resource},
                 "name": identity.name,
-                "namespace": tenant,
+                "namespace": Identity::of(&sent).namespace,
                 "operation": if old.is_some() { "UPDATE" } else { "CREATE" },
                 "userInfo": {"username": "", "groups": []},
                 "dryRun": true,
-                "object": in_namespace(object),
-                "oldObject": old.map(in_namespace),
+                "object": sent,
+                "oldObject": old.map(|old| self.placed(old, tenant)),
             },
         });
         let reply = self.admission.review(self.phase, review.to_string().as_bytes());

@@ -53,7 +53,7 @@ pub async fn run(args: Args, config: Config) -> Result<()> {
 
     let mut process = Process::start(&args.process).await?;
     let listener = process::bind(args.listen, limits, "reviews").await?;
-    let tls = args.tls.start(&args.home, &mut process).await.map_err(BadUsage)?;
+    let tls = args.tls.start(&args.home, &config, &mut process).await.map_err(BadUsage)?;
     let routes = server::routes(admission, limits, &mut process.registry);
     // On a worker, so that accepting a connection does not wake another thread.
     let serve = tokio::spawn(listener.with_tls(tls).serve(routes, process.stop()));

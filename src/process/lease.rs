@@ -111,7 +111,7 @@ impl Lease {
                 return true;
             }
             Err(error) if !error.is_conflict() => {
-                tracing::warn!(%error, "cannot take or renew {}", self.address)
+                tracing::warn!(%error, "cannot take or renew {}", self.address);
             }
             _ => {}
         }

@@ -63,7 +63,7 @@ impl Workers {
                     Next::Rest => return key,
                     Next::Retry => {
                         _ = timeout(retry.mul_f64(0.5 + fastrand::f64() / 2.0), again.notified())
-                            .await
+                            .await;
                     }
                 }
                 retry = (retry * 2).min(LAST_RETRY);

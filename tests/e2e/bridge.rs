@@ -7,3 +7,6 @@ mod faults;
 mod leadership;
 mod ownership;
 mod rig;
+
+pub use benchmarks::{BRIDGED, reaches};
+pub use rig::{FINALIZER, KEY, reports};

@@ -15,12 +15,12 @@ mod wait;
 
 pub use api::Api;
 pub use balancer::Balancer;
-pub use cluster::{Cluster, kubeconfig};
+pub use cluster::{Cluster, kubeconfig, shared_path, start_shared};
 pub use double::DoubleWebhook;
-pub use front::{Front, Verdict};
+pub use front::{Front, Verdict, serve};
 pub use hostmark::{Server, Standalone, hostmark};
 pub use https::Https;
-pub use install::Install;
+pub use install::{Install, KEDGE_GROUP};
 pub use pki::{Pair, Pki};
 pub use pod::Pod;
 pub use run::{Output, Run, Scratch, free_port, repo, tool};

@@ -12,6 +12,7 @@ mod chart;
 mod config;
 mod fixtures;
 mod harness;
+mod kcp;
 mod limits;
 mod observability;
 mod review;

@@ -129,6 +129,32 @@ fn rules_see_what_the_api_server_would_fill_in() {
 }
 
 #[test]
+fn under_kcp_the_tenant_is_a_logical_cluster() {
+    let dir = Scratch::new();
+    let config = format!("--config={}", dir.write("config.yaml", "tenancy: kcp"));
+    assert_eq!(
+        review(&[&config, "--tenant=default", "-ojson", "-"]).feed(shop_text()).json(),
+        stamped()
+    );
+
+    let in_root = with(
+        &shop(),
+        json!({"metadata": {"namespace": "default", "annotations": {"kcp.io/cluster": "root"}}}),
+    );
+    let host = review(&[&config, "-ojson", "-"]).feed(in_root.to_string()).json()["spec"]["expose"]
+        ["fqdn"]
+        .take();
+    assert_eq!(host, "shop-4813494d137e.apps.example.com");
+    review(&[&config, "-"]).feed(shop_text()).exits(1).says("pass --tenant");
+
+    dir.write("config.yaml", "{tenancy: kcp, bridge: {namespace: '{namespace}'}}");
+    review(&[&config, "-"])
+        .run()
+        .exits(2)
+        .says("bridge.namespace must hold {tenant} or {tenantHash}");
+}
+
+#[test]
 fn old_objects_make_it_an_update() {
     let dir = Scratch::new();
     let stored = with(

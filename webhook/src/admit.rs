@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    Domain, Kinds, Reply,
+    Domain, Kinds, Reply, Tenancy,
     case::Case,
     host,
     instance::{Instance, REHOST},
@@ -49,6 +49,8 @@ pub struct Admission {
     pub base_domain: Domain,
     /// Earlier or coming domains that are still valid in a host.
     pub accepted_base_domains: Vec<Domain>,
+    /// What a tenant is.
+    pub tenancy: Tenancy,
     /// The kinds that are apps.
     pub kinds: Arc<Kinds>,
     /// The finalizer for apps whose credentials are bridged, if any are.
@@ -61,6 +63,7 @@ impl Admission {
         Self {
             base_domain,
             accepted_base_domains: Vec::new(),
+            tenancy: Tenancy::default(),
             kinds: Arc::default(),
             finalizer: None,
         }

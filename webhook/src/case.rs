@@ -1,7 +1,7 @@
 //! One write of an app object, with all that is known about it.
 
 use crate::{
-    Admission,
+    Admission, Tenancy,
     instance::Instance,
     kinds::Kind,
     refusal::{Reason, Refusal},
@@ -35,11 +35,19 @@ impl<'a> Case<'a> {
     }
 
     pub fn tenant(self) -> Result<&'a str, Refusal> {
-        if self.request.namespace.is_empty() {
-            let text = "is empty, and with `tenancy: namespace` the namespace is the tenant; \
-                        make the kind namespaced, or change `tenancy` in hostmark's config";
-            return Err(Reason::NoTenant.at("metadata.namespace", text));
+        match self.config.tenancy {
+            Tenancy::Namespace => Some(&*self.request.namespace).filter(|name| !name.is_empty()).ok_or_else(|| {
+                let text = "is empty, and with `tenancy: namespace` the namespace is the tenant; \
+                            make the kind namespaced, or change `tenancy` in hostmark's config";
+                Reason::NoTenant.at("metadata.namespace", text)
+            }),
+            // kcp sets the annotation on a new object and on a stored one. On the object that an
+            // update sends, it is whatever the client wrote.
+            Tenancy::Kcp => self.old.unwrap_or(self.new).kcp_cluster.as_deref().ok_or_else(|| {
+                let text = "is missing, and with `tenancy: kcp` it names the tenant; register the \
+                            webhook in kcp only, or change `tenancy` in hostmark's config";
+                Reason::NoTenant.at(format!("metadata.annotations[{}]", Tenancy::KCP_CLUSTER), text)
+            }),
         }
-        Ok(&self.request.namespace)
     }
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::{
+    Tenancy,
     json::{Json, Type},
     kinds::Kind,
     refusal::{Reason, Refusal},
@@ -24,6 +25,7 @@ pub struct Instance<'a> {
     pub name: Text<'a>,
     pub generate_name: Text<'a>,
     pub terminating: bool,
+    pub kcp_cluster: Text<'a>,
     /// `Some("")` when the annotation is there but empty.
     pub rehost: Option<Cow<'a, str>>,
     pub prefix: Text<'a>,
@@ -62,7 +64,7 @@ impl<'a> Instance<'a> {
         let name = reader.exactly(Type::String, name, Field::Top("metadata.name"));
         let annotations =
             reader.nullable(Type::Object, annotations, Field::Top("metadata.annotations"));
-        let [rehost] = pick(annotations, [REHOST]);
+        let [rehost, cluster] = pick(annotations, [REHOST, Tenancy::KCP_CLUSTER]);
         let rehost = reader.nullable(Type::String, rehost, Field::Top(REHOST));
 
         let root = reader.root(spec);
@@ -77,6 +79,7 @@ impl<'a> Instance<'a> {
             name: name.and_then(Json::as_str).filter(|name| !name.is_empty()),
             generate_name: reader.text(generate_name, Field::Top("metadata.generateName")),
             terminating: deleted.is_some_and(|time| time.type_of() != Type::Null),
+            kcp_cluster: cluster.and_then(Json::as_str).filter(|name| !name.is_empty()),
             rehost: rehost.and_then(Json::as_str),
             prefix: reader.text(prefix, Field::BelowRoot("expose.hostnamePrefix")),
             fqdn: reader.text(fqdn, Field::BelowRoot("expose.fqdn")),

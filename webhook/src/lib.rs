@@ -26,6 +26,7 @@ mod request;
 mod rules;
 pub mod server;
 mod stamp;
+mod tenancy;
 #[cfg(test)]
 mod tests;
 
@@ -33,3 +34,4 @@ pub use admit::{Admission, Phase};
 pub use kinds::{Kind, Kinds};
 pub use names::Domain;
 pub use reply::Reply;
+pub use tenancy::Tenancy;

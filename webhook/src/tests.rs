@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod invariants;
+mod kcp;
 mod properties;
 mod rules;
 mod stamps;

@@ -33,15 +33,7 @@ fn the_finalizer_goes_on_first_and_the_old_copy_off_last() {
         *runtime =
             Runtime { namespace: Namespace::Missing, target: None, strays: vec![old.clone()] };
     });
-    assert_eq!(
-        steps,
-        [
-            Step::AddFinalizer,
-            Step::CreateNamespace,
-            Step::Create { restart: false },
-            Step::Delete(old)
-        ]
-    );
+    assert_eq!(steps, [Step::AddFinalizer, Step::CreateNamespace, Step::Create, Step::Delete(old)]);
 }
 
 #[test]
@@ -91,10 +83,23 @@ fn only_a_changed_value_restarts_and_a_pending_restart_resumes() {
 }
 
 #[test]
-fn an_immutable_copy_is_replaced() {
+fn an_immutable_copy_is_reported() {
     let frozen = Copy { immutable: true, ..copy("old", Standing::Ours) };
-    let (steps, _) = planned(|_, runtime| runtime.target = Some(frozen.clone()));
-    assert_eq!(steps, [Step::Delete(frozen), Step::Create { restart: false }]);
+    assert_eq!(
+        planned(|_, runtime| runtime.target = Some(frozen)),
+        (vec![], Outcome::CopyImmutable)
+    );
+}
+
+#[test]
+fn only_a_byo_app_inherits_kedges_secret() {
+    for mode in [Mode::Byo, Mode::Platform, Mode::None] {
+        let (steps, _) = planned(|seen, runtime| {
+            (seen.instance.mode, seen.instance.terminating) = (mode, true);
+            runtime.target = Some(copy("old", Standing::Adoptable));
+        });
+        assert_eq!(matches!(steps[0], Step::Delete(_)), mode == Mode::Byo);
+    }
 }
 
 #[test]

@@ -10,6 +10,7 @@ use rustls::ServerConfig;
 use crate::{
     admission::{Keeper, Registration, Serving, Store, follow_files},
     cli,
+    config::Config,
     process::Process,
 };
 
@@ -75,7 +76,12 @@ struct SelfManaged {
 
 impl Args {
     /// Starts what keeps the certificates current, and makes the process ready once they work.
-    pub async fn start(self, home: &cli::Home, process: &mut Process) -> Result<ServerConfig> {
+    pub async fn start(
+        self,
+        home: &cli::Home,
+        config: &Config,
+        process: &mut Process,
+    ) -> Result<ServerConfig> {
         let serving = Serving::new(&mut process.registry);
         if let Some((certificate, key)) = self.tls_cert_file.zip(self.tls_key_file) {
             let files = Files::new(certificate, key);
@@ -89,7 +95,7 @@ impl Args {
             );
             process.readiness().set();
         } else {
-            let start = self.self_managed.start(home, serving.clone(), process);
+            let start = self.self_managed.start(home, config, serving.clone(), process);
             start.await.context("without --tls-cert-file, certificates are self-managed")?;
         }
 
@@ -118,6 +124,7 @@ impl SelfManaged {
     async fn start(
         mut self,
         home: &cli::Home,
+        config: &Config,
         serving: Arc<Serving>,
         process: &mut Process,
     ) -> Result<()> {
@@ -131,7 +138,8 @@ impl SelfManaged {
         }
         let policy = Policy::new(self.tls_name, self.ca_lifetime, self.cert_lifetime);
         let store = Store::new(cluster.clone(), &namespace, &self.tls_secret);
-        let registration = Registration::new(cluster, &self.webhook_configuration);
+        let provider = config.kcp.provider(config.tenancy, &cluster, process).await?;
+        let registration = Registration::new(provider, &self.webhook_configuration);
         Keeper::new(policy, store, registration, serving).start(process);
         Ok(())
     }

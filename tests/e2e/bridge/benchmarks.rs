@@ -73,7 +73,7 @@ async fn memory() {
                     json!({"metadata": {"finalizers": [FINALIZER]}}),
                 )
                 .await,
-            )
+            );
         };
         stream::iter(0..100).for_each_concurrent(8, create).await;
     }

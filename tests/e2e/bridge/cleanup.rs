@@ -119,6 +119,8 @@ async fn a_changed_template_moves_copies_and_still_finds_the_old_ones() {
     assert_eq!(rig.runtime.get(&rig.copy("bank")).await, Value::Null);
 }
 
+type Applies = fn(&str) -> bool;
+
 #[tokio::test]
 async fn the_sweep_takes_orphans_only_when_it_can_see() {
     let rig = Rig::new(json!({})).await;
@@ -136,7 +138,7 @@ async fn the_sweep_takes_orphans_only_when_it_can_see() {
     rig.force_delete("orphan").await;
 
     // A list that fails, one that fails half way, and a live read that is refused or is vague.
-    let faults: [(fn(&str) -> bool, u16); 4] = [
+    let faults: [(Applies, u16); 4] = [
         (|uri| uri.contains("applications?"), 500),
         (|uri| uri.contains("continue="), 500),
         (|uri| uri.ends_with("/orphan"), 403),

@@ -24,7 +24,10 @@ async fn one_key_travels_byte_for_byte_and_nothing_else() {
     let own_labels = json!({"hostmark.dev/installation": null, "hostmark.dev/owner-id": null});
     assert_eq!(with(&copy["metadata"]["labels"], own_labels), rig.kedge_labels());
     assert_eq!(
-        with(&copy["metadata"]["annotations"], json!({"hostmark.dev/owner": null})),
+        with(
+            &copy["metadata"]["annotations"],
+            json!({"hostmark.dev/owner": null, "hostmark.dev/placed-in": null})
+        ),
         json!({})
     );
     assert_eq!(rig.home.get(&rig.app("shop")).await["metadata"]["finalizers"], json!([FINALIZER]));
@@ -101,11 +104,14 @@ async fn both_ends_are_watched() {
         json!({"stringData": {KEY: "edited", "extra": "key"}}),
         json!({"metadata": {"labels": null}}),
         json!({"metadata": {"annotations": null}}),
-        json!({"stringData": {KEY: "frozen"}, "immutable": true}),
     ] {
         rig.runtime.patch(&rig.copy("shop"), edit).await;
         eventually(async || rig.runtime.get(&rig.copy("shop")).await, restored).await;
     }
+    rig.runtime
+        .patch(&rig.copy("shop"), json!({"stringData": {KEY: "frozen"}, "immutable": true}))
+        .await;
+    rig.reports("shop", "CopyImmutable").await;
     rig.runtime.delete(&rig.copy("shop")).await;
     rig.holds("shop", "one").await;
     rig.set_source("two").await;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::rig::{FINALIZER, KEY, Rig, reconciled, reports};
+use super::rig::{FINALIZER, KEY, Rig, reports};
 use crate::harness::{Install, until, with};
 
 async fn plant(rig: &Rig, app: &str, labels: &Value) -> Value {
@@ -138,17 +138,34 @@ async fn a_restore_with_new_uids_keeps_the_copy() {
     let controller = rig.controller(&[]);
     let copy = rig.bridged("shop").await;
     let app = rig.home.get(&rig.app("shop")).await;
+    rig.bridged("not-restored").await;
     drop(controller);
+    rig.force_delete("not-restored").await;
     rig.force_delete("shop").await;
     rig.runtime.delete(&rig.copy("shop")).await;
 
     let backup = |object| with(object, json!({"metadata": {"uid": null, "resourceVersion": null}}));
     rig.home.create(&rig.apps(), &backup(&app)).await;
     let restored = rig.runtime.create(&rig.secrets(), &backup(&copy)).await;
-    let controller = rig.controller(&["--orphan-grace=1s"]);
-    reconciled(&controller, "SecretBridged", 2).await;
+    let _controller = rig.controller(&["--orphan-grace=1s"]);
+    rig.copy_is_gone("not-restored").await;
     assert_eq!(rig.runtime.get(&rig.copy("shop")).await, restored);
 
     rig.home.delete(&rig.app("shop")).await;
     rig.copy_is_gone("shop").await;
+}
+
+#[tokio::test]
+async fn somebodys_clone_of_a_copy_is_not_ours() {
+    let rig = Rig::new(json!({})).await;
+    let _controller = rig.controller(&[]);
+    let copy = rig.bridged("shop").await;
+    let elsewhere = format!("/api/v1/namespaces/{}/secrets", rig.install.name);
+    let clone =
+        with(&copy, json!({"metadata": {"uid": null, "resourceVersion": null, "namespace": null}}));
+    let clone = rig.runtime.create(&elsewhere, &clone).await;
+
+    rig.home.delete(&rig.app("shop")).await;
+    rig.app_is_gone("shop").await;
+    assert_eq!(rig.runtime.get(&format!("{elsewhere}/cloud-credentials-shop")).await, clone);
 }

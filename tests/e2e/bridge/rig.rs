@@ -6,9 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     certificates::decoded,
-    harness::{
-        Api, Cluster, Front, Install, Pod, Run, Server, eventually, kubeconfig, until, with,
-    },
+    harness::{Api, Cluster, Front, Install, Pod, Server, eventually, kubeconfig, until, with},
 };
 
 pub const FINALIZER: &str = "infrastructure.kedge.faros.sh/application-bridge";
@@ -40,17 +38,8 @@ impl Rig {
         install.helm_install(json!({"config": config, "controller": {"runtime": {"kubeconfigSecret": "runtime"}}})).await;
 
         let cluster = Cluster::runtime().await;
-        let values = install
-            .dir
-            .write("runtime.json", json!({"runtimeOnly": true, "config": config}).to_string());
-        let mut helm = install.helm("install");
-        helm.args(["--create-namespace", "--values", &values])
-            .env("KUBECONFIG", &cluster.kubeconfig)
-            .run()
-            .ok();
+        let runtime_token = install.install_runtime(&config).await;
         let (home, runtime) = (install.api.clone(), cluster.api().await);
-        let runtime_token =
-            runtime.token(&install.name, &format!("{}-runtime", install.name)).await;
 
         let (home_front, runtime_front) =
             (Front::before(install.cluster).await, Front::before(cluster).await);

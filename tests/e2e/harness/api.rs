@@ -59,6 +59,11 @@ impl Api {
         self.send(Method::DELETE, path, &Value::Null).await.unwrap();
     }
 
+    /// The response as it comes, whatever its status.
+    pub async fn raw(&self, request: http::Request<Vec<u8>>) -> http::Response<kube::client::Body> {
+        self.0.send(request.map(Into::into)).await.unwrap()
+    }
+
     /// The events of a watch, as lines.
     pub async fn watch(&self, uri: &str) -> impl Stream<Item = io::Result<String>> + use<> {
         self.0

@@ -45,7 +45,12 @@ fn tether(shell: &mut Command) {
     TETHERS.lock().unwrap().push(shell.stdin(Stdio::piped()).spawn().unwrap());
 }
 
-fn start_shared(name: &str, program: &Command) {
+/// A place for the files of a shared program.
+pub fn shared_path(name: &str) -> String {
+    DIR.path(name)
+}
+
+pub fn start_shared(name: &str, program: &Command) {
     let log = File::create(DIR.path(&format!("{name}.log"))).unwrap();
     let mut shell = Command::new("sh");
     shell.args(["-c", r#"trap '' INT; "$@" & read -r _; kill -9 $!"#, name]);

@@ -8,7 +8,7 @@ use hostmark_webhook::server::{Limits, Listener, Stop};
 use rustls::ServerConfig;
 use serde_json::{Value, json};
 
-use super::{Install, Pki, until};
+use super::{Api, Install, Pki, until};
 
 pub struct DoubleWebhook {
     bodies: Arc<Mutex<Vec<String>>>,
@@ -18,6 +18,18 @@ impl DoubleWebhook {
     /// Keeps each review and answers with `patch`. Configurations run in the order of their
     /// names, so `order` puts it before ("a") or after ("z") hostmark's.
     pub async fn register(install: &Install, order: &str, patch: Value) -> Self {
+        let probe = async || drop(install.dry_run(&install.app("probe")).await);
+        Self::register_in(&install.api, install, order, patch, probe).await
+    }
+
+    /// Registers it somewhere else, and waits until `probe` reaches it.
+    pub async fn register_in(
+        api: &Api,
+        install: &Install,
+        order: &str,
+        patch: Value,
+        probe: impl AsyncFn(),
+    ) -> Self {
         let (pki, bodies) = (Pki::new(), Arc::new(Mutex::new(Vec::new())));
         let (seen, patch) = (bodies.clone(), BASE64_STANDARD.encode(patch.to_string()));
         let answer = move |body: String| async move {
@@ -42,16 +54,14 @@ impl DoubleWebhook {
                 "rules": [{"operations": ["CREATE", "UPDATE"], "apiGroups": [install.group], "apiVersions": ["*"], "resources": ["*"]}],
             }],
         });
-        install
-            .api
-            .create(
-                "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
-                &configuration,
-            )
-            .await;
+        api.create(
+            "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
+            &configuration,
+        )
+        .await;
         let double = Self { bodies };
         until(async || {
-            let _ = install.dry_run(&install.app("probe")).await;
+            probe().await;
             double.last().is_some()
         })
         .await;

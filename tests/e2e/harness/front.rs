@@ -47,9 +47,16 @@ struct Shared {
 impl Front {
     /// Plain HTTP on loopback. Callers' own tokens go through, so RBAC still applies.
     pub async fn before(cluster: &Cluster) -> Self {
-        let mut config = kube::Config::new(cluster.url.parse().unwrap());
-        config.root_cert =
-            Some(vec![CertificateDer::from_pem_slice(cluster.ca.as_bytes()).unwrap().to_vec()]);
+        Self::to(&cluster.url, &cluster.ca).await
+    }
+
+    pub async fn to(url: &str, ca: &str) -> Self {
+        let mut config = kube::Config::new(url.parse().unwrap());
+        config.root_cert = Some(
+            CertificateDer::pem_slice_iter(ca.as_bytes())
+                .map(|der| der.unwrap().to_vec())
+                .collect(),
+        );
         config.default_retry = false;
         let shared = Arc::new(Shared {
             upstream: config.try_into().unwrap(),
@@ -57,12 +64,7 @@ impl Front {
             cut: Mutex::default(),
             mute: Mutex::default(),
         });
-        let listener = Listener::bind(([127, 0, 0, 1], 0).into(), Limits::default()).await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        tokio::spawn(
-            listener
-                .serve(Router::new().fallback(forward).with_state(shared.clone()), Stop::default()),
-        );
+        let url = serve(Router::new().fallback(forward).with_state(shared.clone())).await;
         Self { url, shared }
     }
 
@@ -87,6 +89,14 @@ impl Front {
     pub fn cut_watches(&self) {
         std::mem::take(&mut *self.shared.cut.lock().unwrap()).cancel();
     }
+}
+
+/// Serves plain HTTP on loopback for the rest of the test, and returns the URL.
+pub async fn serve(routes: Router) -> String {
+    let listener = Listener::bind(([127, 0, 0, 1], 0).into(), Limits::default()).await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(listener.serve(routes, Stop::default()));
+    url
 }
 
 async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Response {

@@ -147,9 +147,28 @@ impl Install {
     /// The API server takes a moment to notice each configuration. Only a stamped object gets as
     /// far as this refusal alone.
     pub async fn in_effect(&self) {
+        self.in_effect_at(&self.api, &self.apps()).await;
+    }
+
+    pub async fn in_effect_at(&self, api: &Api, apps: &str) {
         let probe = with(&self.app("probe"), json!({"spec": {"oidc": {"mode": "probe"}}}));
         let refused = |result: &kube::Result<_>| matches!(result, Err(kube::Error::Api(status)) if status.message.contains("request: spec.oidc.mode"));
-        let _ = eventually(async || self.dry_run(&probe).await, refused).await;
+        let dry_run = format!("{apps}?dryRun=All");
+        let _ = eventually(async || api.try_create(&dry_run, &probe).await, refused).await;
+    }
+
+    /// The chart's `runtimeOnly` release on the runtime cluster. Returns its account's token.
+    pub async fn install_runtime(&self, config: &Value) -> String {
+        let cluster = Cluster::runtime().await;
+        let values = self
+            .dir
+            .write("runtime.json", json!({"runtimeOnly": true, "config": config}).to_string());
+        let mut helm = self.helm("install");
+        helm.args(["--create-namespace", "--values", &values])
+            .env("KUBECONFIG", &cluster.kubeconfig)
+            .run()
+            .ok();
+        cluster.api().await.token(&self.name, &format!("{}-runtime", self.name)).await
     }
 
     /// `kubectl ARGS`, where `APP` stands for this test's resource.

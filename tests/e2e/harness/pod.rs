@@ -12,6 +12,8 @@ pub struct Pod {
     pub token: String,
     args: Vec<String>,
     kubeconfig: String,
+    /// Stands for the container's file system.
+    root: String,
 }
 
 impl Pod {
@@ -44,12 +46,19 @@ impl Pod {
 
         let token = api.token(name, &text(&spec["serviceAccountName"])).await;
         let kubeconfig = write_kubeconfig(dir, &cluster.url, &cluster.ca, &token);
-        Self { token, args, kubeconfig }
+        Self { token, args, kubeconfig, root }
     }
 
     /// Reaches the home cluster through `front`.
     pub fn through(self, front: &Front, dir: &Scratch) -> Self {
         Self { kubeconfig: write_kubeconfig(dir, &front.url, "", &self.token), ..self }
+    }
+
+    /// Has the config name `file` where it named a file of one of the pod's Secrets.
+    pub fn mounting(self, path: &str, file: &str) -> Self {
+        let config = format!("{}/etc/hostmark/config/config.yaml", self.root);
+        fs::write(&config, fs::read_to_string(&config).unwrap().replace(path, file)).unwrap();
+        self
     }
 
     /// Adds a flag, in place of the chart's if that has it.

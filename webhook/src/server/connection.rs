@@ -62,7 +62,7 @@ impl Service {
         match evicted.run_until_cancelled(Box::pin(self.clone().converse(stream, slot))).await {
             Some(Ok(())) => {}
             Some(Err(error)) if self.is_worth_a_warning(&*error) => {
-                tracing::warn!(%peer, %error, "TLS failed")
+                tracing::warn!(%peer, %error, "TLS failed");
             }
             Some(Err(error)) => tracing::debug!(%peer, %error, "connection failed"),
             None => tracing::debug!(%peer, "connection closed to make room"),

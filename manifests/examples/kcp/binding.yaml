@@ -1,0 +1,20 @@
+# For each tenant's workspace.
+apiVersion: apis.kcp.io/v1alpha2
+kind: APIBinding
+metadata:
+  name: infrastructure
+spec:
+  reference:
+    export:
+      path: root:provider
+      name: infrastructure.providers.kedge.faros.sh
+  permissionClaims:
+    - resource: secrets
+      verbs: [get, list, watch]
+      # matchLabels would show the provider only the Secrets that carry a label.
+      selector: {matchAll: true}
+      state: Accepted
+    - resource: events
+      verbs: [create]
+      selector: {matchAll: true}
+      state: Accepted

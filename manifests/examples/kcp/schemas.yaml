@@ -1,0 +1,141 @@
+# The sample kinds as kcp schemas, for the provider's workspace. They are cluster-scoped: a tenant
+# has a whole workspace.
+apiVersion: apis.kcp.io/v1alpha1
+kind: APIResourceSchema
+metadata:
+  name: v1.applications.infrastructure.kedge.faros.sh
+spec:
+  group: infrastructure.kedge.faros.sh
+  scope: Cluster
+  names:
+    kind: Application
+    listKind: ApplicationList
+    plural: applications
+    singular: application
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Host, type: string, jsonPath: .spec.expose.fqdn}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        description: A web application with a database, behind an optional OIDC gate.
+        type: object
+        properties:
+          spec:
+            type: object
+            required: [name]
+            properties:
+              name:
+                type: string
+              image:
+                type: string
+              replicas:
+                type: integer
+              env:
+                type: object
+                additionalProperties:
+                  type: string
+              database:
+                type: object
+                properties:
+                  version:
+                    type: string
+              expose:
+                type: object
+                default: {}
+                properties:
+                  hostnamePrefix:
+                    description: The start of the host. Defaults to metadata.name.
+                    type: string
+                  fqdn:
+                    description: The public host. Stamped by hostmark.
+                    type: string
+              oidc:
+                type: object
+                default: {}
+                properties:
+                  mode:
+                    # No enum: the webhook refuses an unknown mode.
+                    description: One of none, byo and platform.
+                    type: string
+                    default: none
+                  issuerURL:
+                    type: string
+                  clientID:
+                    type: string
+                  scopes:
+                    description: Separated by spaces.
+                    type: string
+              credentialsSecretName:
+                description: The Secret that holds the OIDC client secret. Stamped by hostmark.
+                type: string
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              conditions:
+                type: array
+                x-kubernetes-list-type: atomic
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apis.kcp.io/v1alpha1
+kind: APIResourceSchema
+metadata:
+  name: v1.simplewebapps.infrastructure.kedge.faros.sh
+spec:
+  group: infrastructure.kedge.faros.sh
+  scope: Cluster
+  names:
+    kind: SimpleWebApp
+    listKind: SimpleWebAppList
+    plural: simplewebapps
+    singular: simplewebapp
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Host, type: string, jsonPath: .spec.expose.fqdn}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        description: One container on a public host, with no gate and no credentials.
+        type: object
+        properties:
+          spec:
+            type: object
+            required: [name]
+            properties:
+              name:
+                type: string
+              image:
+                type: string
+              replicas:
+                type: integer
+              expose:
+                type: object
+                default: {}
+                properties:
+                  hostnamePrefix:
+                    description: The start of the host. Defaults to metadata.name.
+                    type: string
+                  fqdn:
+                    description: The public host. Stamped by hostmark.
+                    type: string
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              conditions:
+                type: array
+                x-kubernetes-list-type: atomic
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true

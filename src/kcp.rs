@@ -1,0 +1,44 @@
+//! The `kcp` section of the config, and the way into the provider's workspace.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hostmark_webhook::Tenancy;
+use serde::Deserialize;
+
+use crate::{
+    cluster::{Access, Address, Cluster, Resource},
+    config::Name,
+    process::Process,
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Config {
+    kubeconfig: Option<PathBuf>,
+    endpoint_slice: Option<Name>,
+}
+
+impl Config {
+    /// Where the kinds are offered and the webhook is registered: the provider's workspace under
+    /// kcp, and otherwise `home`.
+    pub async fn provider(
+        &self,
+        tenancy: Tenancy,
+        home: &Cluster,
+        process: &mut Process,
+    ) -> Result<Cluster> {
+        match (tenancy, &self.kubeconfig) {
+            (Tenancy::Kcp, Some(path)) => {
+                Ok(Access::open("kcp", Some(path.clone())).await?.follow(process))
+            }
+            _ => Ok(home.clone()),
+        }
+    }
+
+    pub fn endpoint_slice(&self) -> Address {
+        let name =
+            self.endpoint_slice.as_deref().unwrap_or("infrastructure.providers.kedge.faros.sh");
+        Resource::built_in("apis.kcp.io/v1alpha1", "apiexportendpointslices").at("", name)
+    }
+}

@@ -1,0 +1,171 @@
+//! A provider with hostmark installed, on either kind of kcp.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::{real::RealKcp, stand_in::StandIn};
+use crate::{
+    bridge::{KEY, reports},
+    certificates::decoded,
+    harness::{
+        Api, Cluster, Install, Pod, Run, Server, eventually, kubeconfig, repo, with, yaml_documents,
+    },
+};
+
+pub const EXPORT: &str = "infrastructure.providers.kedge.faros.sh";
+pub const SOURCE: &str = "/api/v1/namespaces/default/secrets/cloud-credentials";
+
+/// What scenarios need of a kcp.
+pub trait Kcp: Sized {
+    /// A provider with the example's export and no tenant yet.
+    async fn start(install: &Install) -> Self;
+    /// An administrator's way into the provider's workspace.
+    fn provider_kubeconfig(&self) -> &str;
+    /// The same for a service account.
+    fn account_kubeconfig(&self, token: &str) -> String;
+    fn endpoint_slice(&self) -> &str;
+    /// A new workspace that has bound the export.
+    async fn workspace(&self, accept_claim: bool) -> Workspace;
+    async fn set_claim(&self, workspace: &Workspace, accepted: bool);
+    /// These return once the deletion has finished.
+    async fn delete_binding(&self, workspace: &Workspace);
+    async fn delete_workspace(&self, workspace: &Workspace);
+}
+
+pub struct Workspace {
+    /// Of the logical cluster.
+    pub name: String,
+    /// The tenant's way in.
+    pub kubeconfig: String,
+    pub api: Api,
+}
+
+pub struct Platform<K = StandIn> {
+    pub kcp: K,
+    pub install: Install,
+    pub provider: Api,
+    pub runtime: Api,
+    pub controller: Pod,
+    pub webhook: Pod,
+}
+
+pub type RealPlatform = Platform<RealKcp>;
+
+impl<K: Kcp> Platform<K> {
+    /// The chart's three releases: at home, in the provider's workspace and on the runtime cluster.
+    pub async fn new() -> Self {
+        let install = Install::new().await;
+        let kcp = K::start(&install).await;
+        let Install { name, dir, port, .. } = &install;
+        let config = json!({"kcp": {"endpointSlice": kcp.endpoint_slice()}});
+        let changes = json!({
+            "config": config,
+            "webhook": {"url": format!("https://127.0.0.1:{port}")},
+            "controller": {"runtime": {"kubeconfigSecret": "runtime"}},
+        });
+        let values = with(&install.example("kcp/values")[0], changes);
+        install.helm_install(values.clone()).await;
+
+        let (provider, namespace) =
+            (Api::connect(kcp.provider_kubeconfig()).await, format!("{name}-provider"));
+        provider.create("/api/v1/namespaces", &json!({"metadata": {"name": namespace}})).await;
+        let mut helm = install.helm("install");
+        helm.args([
+            "--namespace",
+            &namespace,
+            "--set=providerOnly=true",
+            "--values",
+            &dir.path("values.json"),
+        ]);
+        helm.env("KUBECONFIG", kcp.provider_kubeconfig()).run().ok();
+
+        let pod = async |component| {
+            let token = provider.token(&namespace, &format!("{name}-{component}")).await;
+            let access = dir.write(&format!("{component}.kcp"), kcp.account_kubeconfig(&token));
+            install.pod(component).await.mounting("/etc/hostmark/kcp/kubeconfig", &access)
+        };
+        let cluster = Cluster::runtime().await;
+        let token = install.install_runtime(&values["config"]).await;
+        let access = dir.write(
+            "runtime.kubeconfig",
+            kubeconfig(&cluster.url, &cluster.ca, &json!({"token": token})),
+        );
+        let controller = pod("controller")
+            .await
+            .flag(&format!("--runtime-kubeconfig={access}"))
+            .without("--leader-elect");
+        let webhook = pod("webhook").await;
+        Self { kcp, provider, runtime: cluster.api().await, controller, webhook, install }
+    }
+
+    /// A webhook that `workspace` is known to reach.
+    pub async fn start_webhook(&self, workspace: &Workspace) -> Server {
+        let webhook = self.webhook.webhook(self.install.port).ready().await;
+        self.install.in_effect_at(&workspace.api, &self.apps()).await;
+        webhook
+    }
+
+    pub fn start_controller(&self) -> Server {
+        Server::spawn(&mut self.controller.clone().flag("--orphan-grace=1s").command())
+    }
+
+    pub fn apps(&self) -> String {
+        format!("/apis/{}/v1alpha1/applications", self.install.group)
+    }
+
+    pub fn app(&self, name: &str) -> String {
+        format!("{}/{name}", self.apps())
+    }
+
+    pub async fn create_app(&self, workspace: &Workspace, name: &str) -> Value {
+        workspace.api.create(&self.apps(), &self.install.app(name)).await
+    }
+
+    /// A source, and `shop` with its copy.
+    pub async fn bridged(&self, workspace: &Workspace, value: &str) {
+        workspace.create_source(value).await;
+        self.create_app(workspace, "shop").await;
+        self.reports(workspace, "SecretBridged").await;
+        self.holds(workspace, value).await;
+    }
+
+    pub async fn reports(&self, workspace: &Workspace, reason: &str) -> Value {
+        reports(&workspace.api, &self.app("shop"), reason).await
+    }
+
+    /// The value of the copy for `shop`; empty if there is none.
+    pub async fn value(&self, workspace: &Workspace) -> String {
+        let copy =
+            format!("/api/v1/namespaces/{}-default/secrets/cloud-credentials-shop", workspace.name);
+        decoded(&self.runtime.get(&copy).await["data"][KEY])
+    }
+
+    pub async fn holds(&self, workspace: &Workspace, value: &str) {
+        eventually(async || self.value(workspace).await, |held| held == value).await;
+    }
+}
+
+impl Workspace {
+    pub async fn create_source(&self, value: &str) {
+        let (collection, name) = SOURCE.rsplit_once('/').unwrap();
+        self.api
+            .create(collection, &json!({"metadata": {"name": name}, "stringData": {KEY: value}}))
+            .await;
+    }
+
+    pub async fn rotate(&self, value: &str) {
+        self.api.patch(SOURCE, json!({"stringData": {KEY: value}})).await;
+    }
+}
+
+/// The example's binding, with every claim accepted or every claim rejected.
+pub fn binding(accepted: bool) -> Value {
+    let mut binding =
+        yaml_documents(&fs::read_to_string(repo("manifests/examples/kcp/binding.yaml")).unwrap())
+            .remove(0);
+    for claim in binding["spec"]["permissionClaims"].as_array_mut().unwrap() {
+        claim["state"] = if accepted { "Accepted" } else { "Rejected" }.into();
+    }
+    binding
+}

@@ -1,0 +1,155 @@
+//! What must hold on any kcp.
+
+use hostmark_webhook::names::tenant_hash;
+use http::Method;
+use serde_json::{Value, json};
+
+use super::platform::{Kcp, Platform, SOURCE, Workspace};
+use crate::{
+    bridge::FINALIZER,
+    harness::{eventually, with},
+};
+
+macro_rules! on_both {
+    ($($scenario:ident),*) => {
+        mod on_the_stand_in {$(
+            #[tokio::test(flavor = "multi_thread")]
+            async fn $scenario() {
+                Box::pin(super::$scenario::<crate::kcp::stand_in::StandIn>()).await;
+            }
+        )*}
+        mod on_real_kcp {$(
+            #[tokio::test(flavor = "multi_thread")]
+            #[ignore = "needs HOSTMARK_TEST_KCP"]
+            async fn $scenario() {
+                Box::pin(super::$scenario::<crate::kcp::real::RealKcp>()).await;
+            }
+        )*}
+    };
+}
+
+on_both!(
+    a_forged_tenant_gains_nothing,
+    same_names_never_mix,
+    a_claim_is_told_from_a_missing_secret,
+    deletions_finish
+);
+
+pub fn host(workspace: &Workspace) -> String {
+    format!("shop-{}.apps.example.com", tenant_hash(&workspace.name))
+}
+
+async fn a_forged_tenant_gains_nothing<K: Kcp>() {
+    let platform = Platform::<K>::new().await;
+    let (mine, theirs) = tokio::join!(platform.kcp.workspace(true), platform.kcp.workspace(true));
+    let _webhook = platform.start_webhook(&mine).await;
+    let forged = json!({"metadata": {"annotations": {"kcp.io/cluster": theirs.name}}});
+
+    let shop = with(&platform.install.app("shop"), forged.clone());
+    let created = mine
+        .api
+        .create(
+            &platform.apps(),
+            &with(&shop, json!({"spec": {"expose": {"fqdn": host(&theirs)}}})),
+        )
+        .await;
+    assert_eq!(created["spec"]["expose"]["fqdn"], host(&mine));
+    assert_eq!(created["metadata"]["finalizers"], json!([FINALIZER]));
+
+    let hijack =
+        with(&forged, json!({"metadata": {"annotations": {"hostmark.dev/rehost": host(&theirs)}}}));
+    let refusal =
+        mine.api.send(Method::PATCH, &platform.app("shop"), &hijack).await.unwrap_err().to_string();
+    assert!(
+        refusal.contains(&format!("is not a valid host for this app; use {}", host(&mine))),
+        "{refusal}"
+    );
+    let updated = mine
+        .api
+        .patch(&platform.app("shop"), with(&forged, json!({"spec": {"expose": null}})))
+        .await;
+    assert_eq!(updated["spec"]["expose"]["fqdn"], host(&mine));
+
+    // The caBundle is kept where the webhook is registered.
+    let [path, _] = platform.install.configuration_paths();
+    let mut webhooks = platform.provider.get(&path).await["webhooks"].take();
+    let ca_bundle = webhooks[0]["clientConfig"]["caBundle"].take();
+    platform.provider.patch(&path, json!({"webhooks": webhooks})).await;
+    let repaired = |found: &Value| found["webhooks"][0]["clientConfig"]["caBundle"] == ca_bundle;
+    eventually(async || platform.provider.get(&path).await, repaired).await;
+}
+
+async fn same_names_never_mix<K: Kcp>() {
+    let platform = Platform::<K>::new().await;
+    // Before any binding, when the slice lists no shard.
+    let controller = platform.start_controller().ready().await;
+    let (a, b) = tokio::join!(platform.kcp.workspace(true), platform.kcp.workspace(true));
+    let _webhook = platform.start_webhook(&a).await;
+    platform.bridged(&a, "a1").await;
+    platform.bridged(&b, "b1").await;
+
+    a.rotate("a2").await;
+    platform.holds(&a, "a2").await;
+    a.api.delete(&platform.app("shop")).await;
+    platform.holds(&a, "").await;
+    assert_eq!(platform.value(&b).await, "b1");
+    let metrics = controller.metrics().await;
+    let health: Vec<_> =
+        metrics.lines().filter(|line| line.starts_with("hostmark_cluster_up")).collect();
+    assert!(health.len() == 3 && health.iter().all(|line| line.ends_with(" 1")), "{health:?}");
+
+    drop(controller);
+    b.api.delete(&platform.app("shop")).await;
+    b.api.patch(&platform.app("shop"), json!({"metadata": {"finalizers": null}})).await;
+    let _controller = platform.start_controller();
+    platform.holds(&b, "").await;
+}
+
+async fn a_claim_is_told_from_a_missing_secret<K: Kcp>() {
+    let platform = Platform::<K>::new().await;
+    let tenant = platform.kcp.workspace(false).await;
+    let _webhook = platform.start_webhook(&tenant).await;
+    let controller = platform.start_controller();
+
+    platform.create_app(&tenant, "shop").await;
+    let condition = platform.reports(&tenant, "ClaimNotAccepted").await;
+    assert!(
+        condition["message"].as_str().unwrap().contains("accept the permission claim for secrets")
+    );
+    platform.kcp.set_claim(&tenant, true).await;
+    platform.reports(&tenant, "SourceMissing").await;
+    tenant.create_source("one").await;
+    platform.reports(&tenant, "SecretBridged").await;
+
+    platform.kcp.set_claim(&tenant, false).await;
+    platform.reports(&tenant, "ClaimNotAccepted").await;
+    tenant.rotate("two").await;
+    assert_eq!(platform.value(&tenant).await, "one");
+    platform.kcp.set_claim(&tenant, true).await;
+    platform.holds(&tenant, "two").await;
+    tenant.api.delete(SOURCE).await;
+    platform.reports(&tenant, "SourceMissing").await;
+
+    let log = controller.log();
+    assert!(
+        !log.contains("\"ERROR\"") && !log.contains("Event"),
+        "a refused Event is no error: {log}"
+    );
+}
+
+async fn deletions_finish<K: Kcp>() {
+    let platform = Platform::<K>::new().await;
+    let (unbound, deleted) =
+        tokio::join!(platform.kcp.workspace(true), platform.kcp.workspace(true));
+    let webhook = platform.start_webhook(&unbound).await;
+    let controller = platform.start_controller();
+    platform.bridged(&unbound, "one").await;
+    platform.bridged(&deleted, "two").await;
+    drop(webhook);
+
+    platform.kcp.delete_binding(&unbound).await;
+    assert_eq!([platform.value(&unbound).await, platform.value(&deleted).await], ["", "two"]);
+    platform.kcp.delete_workspace(&deleted).await;
+    assert_eq!(platform.value(&deleted).await, "");
+    controller.logs("a shard has gone").await;
+}

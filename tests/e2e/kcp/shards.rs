@@ -1,0 +1,78 @@
+//! Two shards, which only the stand-in has.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::json;
+
+use super::platform::{Kcp, Platform};
+use crate::harness::{Front, Verdict};
+
+/// The URIs of the watches that are begun from now on.
+pub fn record_watches(front: &Front) -> Arc<Mutex<Vec<String>>> {
+    let watches = Arc::new(Mutex::new(Vec::new()));
+    let seen = watches.clone();
+    front.judge(move |_, uri| {
+        seen.lock().unwrap().extend(uri.contains("watch=true").then(|| uri.to_owned()));
+        Verdict::Pass
+    });
+    watches
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn on_the_stand_in_shards_come_and_go_with_three_watches_each() {
+    let platform: Platform = Platform::new().await;
+    let watches = platform.kcp.shards.each_ref().map(|shard| record_watches(&shard.front));
+    let controller = platform.start_controller();
+    let first = platform.kcp.workspace(true).await;
+    let _webhook = platform.start_webhook(&first).await;
+    platform.bridged(&first, "first").await;
+    platform.bridged(&platform.kcp.workspace(true).await, "neighbour").await;
+
+    platform.kcp.next_shard.set(1);
+    let second = platform.kcp.workspace(true).await;
+    platform.bridged(&second, "second").await;
+    for watches in &watches {
+        let watches = watches.lock().unwrap();
+        assert!(
+            watches.len() == 3 && watches.iter().all(|uri| uri.starts_with("/export/clusters/*/")),
+            "{watches:?}"
+        );
+    }
+
+    platform.kcp.delete_workspace(&second).await;
+    controller.logs("a shard has gone").await;
+    assert!(!controller.metrics().await.contains(&platform.kcp.shards[1].front.url));
+    platform.bridged(&platform.kcp.workspace(true).await, "again").await;
+    first.rotate("still served").await;
+    platform.holds(&first, "still served").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn on_the_stand_in_a_dead_shard_delays_no_other_and_is_not_swept() {
+    let platform: Platform = Platform::new().await;
+    let (well, orphaned) = (platform.kcp.workspace(true).await, platform.kcp.workspace(true).await);
+    platform.kcp.next_shard.set(1);
+    let cut_off = platform.kcp.workspace(true).await;
+    let _webhook = platform.start_webhook(&well).await;
+    let controller = platform.start_controller();
+    for workspace in [&well, &orphaned, &cut_off] {
+        platform.bridged(workspace, "one").await;
+    }
+    drop(controller);
+    orphaned.api.delete(&platform.app("shop")).await;
+    orphaned.api.patch(&platform.app("shop"), json!({"metadata": {"finalizers": null}})).await;
+
+    // This controller has never seen the second shard, so its tenant looks like an orphan too.
+    let dead = &platform.kcp.shards[1].front;
+    dead.judge(|_, _| Verdict::Hang);
+    let _controller = platform.start_controller();
+    platform.holds(&orphaned, "").await;
+    for workspace in [&well, &cut_off] {
+        workspace.rotate("two").await;
+    }
+    platform.holds(&well, "two").await;
+    assert_eq!(platform.value(&cut_off).await, "one");
+
+    dead.come_back();
+    platform.holds(&cut_off, "two").await;
+}

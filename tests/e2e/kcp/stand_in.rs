@@ -1,0 +1,155 @@
+//! A stand-in for kcp with two shards, over the shared API server.
+//!
+//! The objects, admission and watches are real. Bindings, claims and the order of deletion are
+//! played here, and RBAC on the virtual workspace is not.
+
+use std::cell::Cell;
+
+use http::Method;
+use serde_json::json;
+
+use super::{
+    platform::{Kcp, Workspace, binding},
+    translate::{self, Bound},
+};
+use crate::harness::{Api, Cluster, Front, Install, Scratch, eventually, kubeconfig, serve, until};
+
+const SLICES: &str = "/apis/apis.kcp.io/v1alpha1/apiexportendpointslices";
+
+pub struct StandIn {
+    pub shards: [Shard; 2],
+    /// Where the next workspace goes.
+    pub next_shard: Cell<usize>,
+    name: String,
+    group: String,
+    api: Api,
+    home: &'static Cluster,
+    /// Before the provider's workspace. Shards must share its scheme.
+    provider_front: Front,
+    dir: Scratch,
+}
+
+pub struct Shard {
+    /// Only the controller comes through here.
+    pub front: Front,
+    url: String,
+    bound: Bound,
+}
+
+impl StandIn {
+    /// Lists each shard on which there is a binding, as kcp does.
+    async fn publish(&self) {
+        let in_use = self.shards.iter().filter(|shard| !shard.bound.lock().unwrap().is_empty());
+        let endpoints: Vec<_> =
+            in_use.map(|shard| json!({"url": format!("{}/export", shard.front.url)})).collect();
+        self.api
+            .patch(&format!("{SLICES}/{}", self.name), json!({"status": {"endpoints": endpoints}}))
+            .await;
+    }
+
+    fn shard_of(&self, workspace: &Workspace) -> &Shard {
+        self.shards
+            .iter()
+            .find(|shard| shard.bound.lock().unwrap().contains_key(&workspace.name))
+            .unwrap()
+    }
+
+    async fn empty(&self, collection: &str) {
+        self.api.delete(collection).await;
+        eventually(async || self.api.get(collection).await, |list| list["items"] == json!([]))
+            .await;
+    }
+}
+
+fn bindings(workspace: &str) -> String {
+    format!("/apis/apis.kcp.io/v1alpha2/namespaces/{workspace}/apibindings")
+}
+
+/// Whichever test comes first creates it.
+async fn ensure_crd(api: &Api, kind: &str, version: &str, scope: &str) {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let versions = json!([{"name": version, "served": true, "storage": true, "schema": schema}]);
+    let spec = json!({"group": "apis.kcp.io", "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": versions});
+    let crd = json!({"metadata": {"name": format!("{plural}.apis.kcp.io")}, "spec": spec});
+    let _ = api.try_create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd).await;
+    until(async || !api.get(&format!("/apis/apis.kcp.io/{version}/{plural}")).await.is_null())
+        .await;
+}
+
+impl Kcp for StandIn {
+    async fn start(install: &Install) -> Self {
+        let Install { name, group, api, cluster: home, .. } = install;
+        ensure_crd(api, "APIExportEndpointSlice", "v1alpha1", "Cluster").await;
+        ensure_crd(api, "APIBinding", "v1alpha2", "Namespaced").await;
+        let slice = json!({"apiVersion": "apis.kcp.io/v1alpha1", "kind": "APIExportEndpointSlice", "metadata": {"name": name}});
+        api.create(SLICES, &slice).await;
+
+        let shard = async || {
+            let bound = Bound::default();
+            let url = serve(translate::routes(api.clone(), bound.clone())).await;
+            Shard { front: Front::to(&url, &home.ca).await, url, bound }
+        };
+        Self {
+            shards: [shard().await, shard().await],
+            next_shard: Cell::new(0),
+            name: name.clone(),
+            group: group.clone(),
+            api: api.clone(),
+            home,
+            provider_front: Front::before(home).await,
+            dir: Scratch::new(),
+        }
+    }
+
+    fn provider_kubeconfig(&self) -> &str {
+        &self.home.kubeconfig
+    }
+
+    fn account_kubeconfig(&self, token: &str) -> String {
+        kubeconfig(&self.provider_front.url, "", &json!({"token": token}))
+    }
+
+    fn endpoint_slice(&self) -> &str {
+        &self.name
+    }
+
+    async fn workspace(&self, accept_claim: bool) -> Workspace {
+        let name: String = std::iter::repeat_with(fastrand::lowercase).take(16).collect();
+        let shard = &self.shards[self.next_shard.get()];
+        shard.bound.lock().unwrap().insert(name.clone(), accept_claim);
+        self.api.create("/api/v1/namespaces", &json!({"metadata": {"name": name}})).await;
+        self.api.create(&bindings(&name), &binding(accept_claim)).await;
+        self.publish().await;
+        let access =
+            kubeconfig(&format!("{}/clusters/{name}", shard.url), &self.home.ca, &json!({}));
+        let kubeconfig = self.dir.write(&name, access);
+        Workspace { name, api: Api::connect(&kubeconfig).await, kubeconfig }
+    }
+
+    async fn set_claim(&self, workspace: &Workspace, accepted: bool) {
+        let name = &workspace.name;
+        self.shard_of(workspace).bound.lock().unwrap().insert(name.clone(), accepted);
+        self.api.patch(&format!("{}/infrastructure", bindings(name)), binding(accepted)).await;
+        // kcp labels what is claimed, which is how a Secret comes into the wildcard watch.
+        let source = format!("/api/v1/namespaces/{name}/secrets/cloud-credentials");
+        let label = json!({"metadata": {"labels": {"claimed": accepted.to_string()}}});
+        let _ = self.api.send(Method::PATCH, &source, &label).await;
+    }
+
+    async fn delete_binding(&self, workspace: &Workspace) {
+        self.empty(&format!(
+            "/apis/{}/v1alpha1/namespaces/{}/applications",
+            self.group, workspace.name
+        ))
+        .await;
+        self.empty(&bindings(&workspace.name)).await;
+        self.shard_of(workspace).bound.lock().unwrap().remove(&workspace.name);
+        self.publish().await;
+    }
+
+    async fn delete_workspace(&self, workspace: &Workspace) {
+        self.empty(&format!("/api/v1/namespaces/{}/secrets", workspace.name)).await;
+        self.delete_binding(workspace).await;
+    }
+}
