@@ -1,9 +1,10 @@
 # hostmark's config file, key for key. The webhooks' rules follow from `kinds`.
 config:
   apiVersion: hostmark.dev/v1alpha1
-  # Required. A host is <prefix>-<tenant hash>.<baseDomain>.
+  # Required for the webhook. A host is <prefix>-<tenant hash>.<baseDomain>.
   baseDomain: ""
-  # `installation` is the release's full name unless you set it. `bridge.enabled` adds the controller.
+  # `installation` is the release's full name unless you set it.
+  # `bridge.enabled` or `authPolicy.enabled` adds the controller.
   # A list of your own replaces this one.
   kinds:
     - group: infrastructure.kedge.faros.sh
@@ -48,6 +49,8 @@ log:
   level: info
 
 webhook:
+  # false leaves the webhook out, for a release that runs only config.authPolicy.
+  enabled: true
   replicas: 2
   # Register /admit alone, in place of /mutate and /validate. That saves a call on each write, but
   # another mutating webhook can then have the last word.
@@ -127,11 +130,11 @@ webhook:
   # Empty: prefer different nodes and zones.
   topologySpreadConstraints: []
 
-# Runs when config.bridge.enabled is true.
+# Runs when config.bridge.enabled or config.authPolicy.enabled is true.
 controller:
   # One leads, and the others stand by.
   replicas: 2
-  # Required under kcp. As for the webhook, but with the controller's account.
+  # Required for the bridge under kcp. As for the webhook, but with the controller's account.
   kcpKubeconfigSecret: ""
   runtime:
     # A Secret in the release's namespace, whose entry `kubeconfig` reaches the runtime cluster.

@@ -9,11 +9,23 @@
 {{ if not (or .Values.runtimeOnly .Values.providerOnly) }}true{{ end }}
 {{- end }}
 
-{{- define "hostmark.controller.enabled" -}}
+{{- define "hostmark.webhook.enabled" -}}
+{{ if and (include "hostmark.home" .) .Values.webhook.enabled }}true{{ end }}
+{{- end }}
+
+{{- define "hostmark.bridge.enabled" -}}
 {{ if and (include "hostmark.home" .) (.Values.config.bridge).enabled }}true{{ end }}
+{{- end }}
+
+{{- define "hostmark.authPolicy.enabled" -}}
+{{ if and (include "hostmark.home" .) (.Values.config.authPolicy).enabled }}true{{ end }}
+{{- end }}
+
+{{- define "hostmark.controller.enabled" -}}
+{{ or (include "hostmark.bridge.enabled" .) (include "hostmark.authPolicy.enabled" .) }}
 {{- end }}
 
 {{/* It holds the webhook configurations. kcp reads them only from the provider's workspace. */}}
 {{- define "hostmark.registers" -}}
-{{ if or .Values.providerOnly (and (include "hostmark.home" .) (not (include "hostmark.kcp" .))) }}true{{ end }}
+{{ if or .Values.providerOnly (and (include "hostmark.webhook.enabled" .) (not (include "hostmark.kcp" .))) }}true{{ end }}
 {{- end }}

@@ -4,7 +4,13 @@
   {{- fail "providerOnly and runtimeOnly are for different releases: set at most one" }}
 {{- end }}
 
-{{- if not .Values.runtimeOnly }}
+{{- if not (or $webhook.enabled .Values.runtimeOnly) }}
+  {{- if or .Values.providerOnly (.Values.config.bridge).enabled }}
+    {{- fail "webhook.enabled is false, but config.bridge.enabled and providerOnly need the webhook" }}
+  {{- else if not (.Values.config.authPolicy).enabled }}
+    {{- fail "webhook.enabled is false, so nothing would run: set config.authPolicy.enabled=true" }}
+  {{- end }}
+{{- else if not .Values.runtimeOnly }}
   {{- include "hostmark.tls.check" . }}
   {{- if and $webhook.url (not (hasPrefix "https://" $webhook.url)) }}
     {{- fail (printf "webhook.url is %q, but the API server calls only https:// URLs" $webhook.url) }}
@@ -27,7 +33,7 @@
     {{- if and (eq $webhook.tls.source "self") (not $webhook.kcpKubeconfigSecret) }}
       {{- fail "webhook.kcpKubeconfigSecret is required, to maintain caBundle under kcp: name a Secret whose entry `kubeconfig` reaches the provider's workspace" }}
     {{- end }}
-    {{- if and (include "hostmark.controller.enabled" .) (not .Values.controller.kcpKubeconfigSecret) }}
+    {{- if and (include "hostmark.bridge.enabled" .) (not .Values.controller.kcpKubeconfigSecret) }}
       {{- fail "controller.kcpKubeconfigSecret is required, to run the bridge under kcp: name a Secret whose entry `kubeconfig` reaches the provider's workspace" }}
     {{- end }}
   {{- end }}

@@ -8,7 +8,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "hostmark.controller.labels" . | nindent 4 }}
-{{- if not (include "hostmark.kcp" .) }}
+{{- if and (include "hostmark.bridge.enabled" .) (not (include "hostmark.kcp" .)) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,5 +1,5 @@
 {{- /* What the controller may do on the runtime cluster. Rendered only in a release on that cluster. */ -}}
-{{- $oneCluster := and (include "hostmark.controller.enabled" .) (not .Values.controller.runtime.kubeconfigSecret) -}}
+{{- $oneCluster := and (include "hostmark.bridge.enabled" .) (not .Values.controller.runtime.kubeconfigSecret) -}}
 {{- if or .Values.runtimeOnly $oneCluster -}}
 {{- $name := printf "%s-runtime" (include "hostmark.fullname" .) -}}
 {{- $account := .Values.runtimeOnly | ternary $name (include "hostmark.controller.name" .) -}}

@@ -13,6 +13,7 @@ metadata:
     {{- merge (include "hostmark.labels" . | fromYaml) $rule.labels | toYaml | nindent 4 }}
 spec:
   groups:
+    {{- if include "hostmark.webhook.enabled" . }}
     - name: hostmark-webhook
       rules:
         - alert: HostmarkWebhookDown
@@ -81,6 +82,7 @@ spec:
             description: >-
               The {{ "{{ $labels.certificate }}" }} certificate expires in
               {{ "{{ $value | humanizeDuration }}" }}. The API server cannot call the webhook after that.
+    {{- end }}
     {{- if include "hostmark.controller.enabled" . }}
     {{- $controller := printf "namespace=%q, job=%q, container=%q" .Release.Namespace (include "hostmark.metrics.name" .) "controller" }}
 
@@ -96,7 +98,7 @@ spec:
           annotations:
             summary: No replica of the controller leads.
             description: >-
-              No Secret is bridged, and apps that hold the finalizer cannot finish deleting. Look at the
+              Nothing is reconciled, and objects that hold a finalizer cannot finish deleting. Look at the
               pods of the Deployment {{ include "hostmark.controller.name" . }}, and at the Lease of that name.
 
         - alert: HostmarkClusterUnreachable

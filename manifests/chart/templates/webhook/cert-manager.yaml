@@ -1,6 +1,6 @@
 {{- $tls := .Values.webhook.tls -}}
 {{- $name := include "hostmark.webhook.name" . -}}
-{{- if and (eq $tls.source "certManager") (include "hostmark.home" .) -}}
+{{- if and (eq $tls.source "certManager") (include "hostmark.webhook.enabled" .) -}}
 {{- $dnsNames := list -}}
 {{- $addresses := list -}}
 {{- range include "hostmark.tls.names" . | splitList " " }}

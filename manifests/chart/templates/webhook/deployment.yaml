@@ -1,4 +1,4 @@
-{{- if include "hostmark.home" . -}}
+{{- if include "hostmark.webhook.enabled" . -}}
 {{- $webhook := .Values.webhook -}}
 {{- $component := dict "root" . "component" "webhook" -}}
 {{- $selfManaged := eq $webhook.tls.source "self" -}}

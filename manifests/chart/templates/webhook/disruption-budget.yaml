@@ -1,4 +1,4 @@
-{{- if include "hostmark.home" . -}}
+{{- if include "hostmark.webhook.enabled" . -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:

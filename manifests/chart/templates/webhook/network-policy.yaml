@@ -1,5 +1,5 @@
 {{- $policy := .Values.webhook.networkPolicy -}}
-{{- if and $policy.enabled (include "hostmark.home" .) -}}
+{{- if and $policy.enabled (include "hostmark.webhook.enabled" .) -}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

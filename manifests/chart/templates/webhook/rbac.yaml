@@ -1,5 +1,5 @@
 {{- /* The account exists at home and, under kcp, in the provider's workspace too. */ -}}
-{{- if not .Values.runtimeOnly -}}
+{{- if or (include "hostmark.webhook.enabled" .) .Values.providerOnly -}}
 {{- $selfManaged := eq .Values.webhook.tls.source "self" -}}
 {{- $name := include "hostmark.webhook.name" . -}}
 apiVersion: v1
@@ -9,7 +9,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "hostmark.webhook.labels" . | nindent 4 }}
-{{- if and $selfManaged (include "hostmark.home" .) }}
+{{- if and $selfManaged (include "hostmark.webhook.enabled" .) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -1,4 +1,4 @@
-{{- if include "hostmark.home" . -}}
+{{- if include "hostmark.webhook.enabled" . -}}
 apiVersion: v1
 kind: Service
 metadata:
