@@ -35,13 +35,11 @@ pub use self::config::Config;
 use self::{copy::Copy, shard::Shard};
 use crate::{
     cluster::{Cluster, Resource, Selector, Shards, Watch},
-    reconcile::{Cache, Changed, Installation, Key, Metrics},
+    reconcile::{Cache, Changed, Installation, Key, Metrics, RESYNC},
 };
 
 const CONTROLLER: &str = "bridge";
 const CONDITION: &str = "OIDCConfigured";
-/// Only a net: everything is driven by watches.
-const RESYNC: Duration = Duration::from_hours(1);
 
 pub struct Settings {
     pub config: Config,

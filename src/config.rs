@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 
 pub use self::checked::Name;
 pub(crate) use self::checked::checked_string;
-use crate::{bridge, cli::ConfigArgs, files, kcp, reconcile::Installation};
+use crate::{authpolicy, bridge, cli::ConfigArgs, files, kcp, reconcile::Installation};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -27,6 +27,8 @@ pub struct Config {
     pub kinds: Arc<Kinds>,
     #[serde(deserialize_with = "or_default")]
     pub bridge: bridge::Config,
+    #[serde(deserialize_with = "or_default")]
+    pub auth_policy: authpolicy::Config,
 }
 
 #[derive(Default, Deserialize)]

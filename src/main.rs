@@ -1,6 +1,7 @@
 //! hostmark gives tenants' apps a hostname and credentials. See `docs/` for the manual.
 
 mod admission;
+mod authpolicy;
 mod bridge;
 mod cli;
 mod cluster;

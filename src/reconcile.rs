@@ -15,3 +15,6 @@ pub use metrics::Metrics;
 pub use owner::{Claim, Installation, Key, Owner};
 pub use queue::{Next, Queue, Workers};
 pub use sweep::Suspects;
+
+/// Only a net: everything is driven by watches.
+pub const RESYNC: std::time::Duration = std::time::Duration::from_hours(1);

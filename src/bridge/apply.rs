@@ -67,9 +67,7 @@ impl Reconciler<'_> {
     }
 
     async fn set_finalizer(&self, object: &Object, present: bool) -> Result<Object, Halt> {
-        let ours = self.settings.config.finalizer();
-        let others = object.finalizers().iter().map(String::as_str).filter(|name| *name != ours);
-        let changes = json!({"metadata": {"finalizers": others.chain(present.then_some(ours)).collect::<Vec<_>>()}});
+        let changes = object.finalizer_patch(self.settings.config.finalizer(), present);
         let patched =
             self.home.patch(&self.watched.address(self.key), object.version(), changes).await;
         patched.map_err(|error| match error.code() {

@@ -1,5 +1,7 @@
 //! How a reconcile can end, and what the condition then says.
 
+use hostmark_webhook::Tenancy;
+
 use super::{
     Settings, copy,
     instance::{Instance, SOURCE_KEY},
@@ -61,6 +63,7 @@ impl Outcome {
         )
     }
 
+    #[expect(clippy::too_many_lines, reason = "it is one table")]
     pub fn verdict(&self, key: &Key, instance: &Instance, settings: &Settings) -> Option<Verdict> {
         let source =
             format!("Secret {}/{}", Source::place(key, settings).1, settings.config.source.name());
@@ -70,6 +73,13 @@ impl Outcome {
         let (wanted, default) =
             (format!("{:.253}", source::key_for(instance, settings)), settings.config.source.key());
         let ask = "ask an administrator to";
+        // kcp hides a Secret that the claim does not select, and forbids one that no claim covers.
+        let (or_hidden, access) = match settings.tenancy {
+            Tenancy::Namespace => ("", "its RBAC"),
+            Tenancy::Kcp => {
+                (", or is outside the claim's selector", "that the APIExport claims secrets")
+            }
+        };
 
         let (reason, message) = match self {
             Self::Released => return None,
@@ -88,10 +98,10 @@ impl Outcome {
             }
             Self::SourceMissing => (
                 "SourceMissing",
-                format!("{source} does not exist; create it with the key {wanted:?}"),
+                format!("{source} does not exist{or_hidden}; create it with the key {wanted:?}"),
             ),
             Self::SourceForbidden => {
-                ("SourceForbidden", format!("hostmark may not read {source}; {ask} check its RBAC"))
+                ("SourceForbidden", format!("hostmark may not read {source}; {ask} check {access}"))
             }
             Self::ClaimNotAccepted => (
                 "ClaimNotAccepted",

@@ -51,8 +51,8 @@ impl Cluster {
         Self { name: name.into(), ..self }
     }
 
-    pub fn fenced(self, fence: Fence) -> Self {
-        Self { fence: Some(fence), ..self }
+    pub fn fenced(self, fence: Option<Fence>) -> Self {
+        Self { fence, ..self }
     }
 
     /// Asks for something that every user may see.
@@ -127,6 +127,20 @@ impl Cluster {
     ) -> Result<Object, Error> {
         let media = "application/strategic-merge-patch+json";
         self.write(Method::PATCH, address, AS_HOSTMARK, media, &only_at(version, changes)).await
+    }
+
+    /// Replaces whole fields, named by JSON pointer, where a merge would keep what was added.
+    pub async fn replace_fields(
+        &self,
+        address: &Address,
+        version: &str,
+        fields: impl IntoIterator<Item = (&str, Value)>,
+    ) -> Result<Object, Error> {
+        let fields = fields.into_iter().chain([("/metadata/resourceVersion", version.into())]);
+        let patch = fields
+            .map(|(path, value)| json!({"op": "add", "path": path, "value": value}))
+            .collect();
+        self.write(Method::PATCH, address, AS_HOSTMARK, "application/json-patch+json", &patch).await
     }
 
     /// Deletes the very object that was seen. One that is already gone is no error.

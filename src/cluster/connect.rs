@@ -178,7 +178,7 @@ mod tests {
         let (_keep, connection) = watch::channel(Connection::open(config).unwrap());
         let (_term, fence) = watch::channel(Instant::now());
 
-        let cluster = Cluster::new("test", connection).fenced(fence).workspace("a");
+        let cluster = Cluster::new("test", connection).fenced(Some(fence)).workspace("a");
         let error = cluster.create(&Resource::NAMESPACES.all(), &json!({})).await.unwrap_err();
         assert_eq!(error.to_string(), "no longer the leader");
     }

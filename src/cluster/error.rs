@@ -25,6 +25,11 @@ impl Error {
         self.code() == Some(409)
     }
 
+    /// A conflict that a live read has shown, before any write could meet it.
+    pub fn out_of_date() -> Self {
+        Self::Refused { code: 409, message: "the cache is behind".to_owned() }
+    }
+
     pub fn timed_out() -> Self {
         Self::Unreachable("no answer in time".to_owned())
     }

@@ -12,7 +12,7 @@ use k8s_openapi::{
 };
 use kube::core::DynamicResourceScope;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
-use serde_json::value::RawValue;
+use serde_json::{Value, json, value::RawValue};
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -84,6 +84,12 @@ impl Object {
         self.metadata.finalizers.as_deref().unwrap_or_default()
     }
 
+    /// The merge patch that adds or removes one finalizer and keeps the others.
+    pub fn finalizer_patch(&self, ours: &str, present: bool) -> Value {
+        let others = self.finalizers().iter().map(String::as_str).filter(|name| *name != ours);
+        json!({"metadata": {"finalizers": others.chain(present.then_some(ours)).collect::<Vec<_>>()}})
+    }
+
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
     }
@@ -120,6 +126,7 @@ fn without_managed_fields<'de, D: Deserializer<'de>>(input: D) -> Result<ObjectM
         uid: Option<String>,
         resource_version: Option<String>,
         generation: Option<i64>,
+        creation_timestamp: Option<Time>,
         deletion_timestamp: Option<Time>,
         finalizers: Option<Vec<String>>,
         labels: Option<BTreeMap<String, String>>,
@@ -133,6 +140,7 @@ fn without_managed_fields<'de, D: Deserializer<'de>>(input: D) -> Result<ObjectM
         uid: metadata.uid,
         resource_version: metadata.resource_version,
         generation: metadata.generation,
+        creation_timestamp: metadata.creation_timestamp,
         deletion_timestamp: metadata.deletion_timestamp,
         finalizers: metadata.finalizers,
         labels: metadata.labels,

@@ -3,14 +3,19 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, anyhow};
+use futures::{
+    FutureExt,
+    future::{LocalBoxFuture, select_all},
+};
 use hostmark_webhook::Tenancy;
 use prometheus_client::metrics::gauge::Gauge;
 
 use super::BadUsage;
 use crate::{
+    authpolicy,
     bridge::{self, Bridge},
     cli,
-    cluster::{Access, Health, Resource, Shards},
+    cluster::{Access, Cluster, Fence, Health, Resource, Shards},
     config::Config,
     process::{self, Lease, Process},
     reconcile::Metrics,
@@ -52,56 +57,48 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, config: Config) -> Result<()> {
-    if !config.bridge.enabled {
-        return Err(BadUsage(anyhow!(
-            "no controller is enabled: set bridge.enabled in the config file"
-        ))
-        .into());
+    if !config.bridge.enabled && !config.auth_policy.enabled {
+        let cure = "set bridge.enabled or authPolicy.enabled in the config file";
+        return Err(BadUsage(anyhow!("no controller is enabled: {cure}")).into());
     }
     let mut process = Process::start(&args.process).await?;
     let (home, namespace) = args.home.connect(&mut process).await.map_err(BadUsage)?;
-    let mut runtime = match args.runtime_kubeconfig {
-        Some(path) => {
-            Access::open("runtime", Some(path)).await.map_err(BadUsage)?.follow(&mut process)
-        }
-        None => home.clone().named("runtime"),
-    };
-
-    let mut provider =
-        config.kcp.provider(config.tenancy, &home, &mut process).await.map_err(BadUsage)?;
-
     let address =
         Resource::built_in("coordination.k8s.io/v1", "leases").at(&namespace, &args.lease_name);
     let mut lease =
         args.leader_elect.then(|| Lease::new(home.clone(), address, args.lease_duration));
-    if let Some(lease) = &lease {
-        [provider, runtime] = [provider, runtime].map(|cluster| cluster.fenced(lease.fence()));
-    }
+
+    let health = Health::new(&mut process.registry);
+    process.task("home probe", health.probe(home.clone()).1);
+    let fence = lease.as_ref().map(Lease::fence);
+    let shared = Shared {
+        home: home.fenced(fence.clone()),
+        fence,
+        health,
+        metrics: Metrics::new(&mut process.registry),
+    };
     let leader = Gauge::<i64>::default();
     process.registry.register("leader", "Whether this replica does the work", leader.clone());
 
-    let health = Health::new(&mut process.registry);
-    let (runtime_up, probe) = health.probe(runtime.clone());
-    process.task("runtime probe", probe);
-    process.task("home probe", health.probe(home).1);
-    let shards = match config.tenancy {
-        Tenancy::Namespace => Shards::One(provider),
-        Tenancy::Kcp => Shards::Listed { provider, slice: config.kcp.endpoint_slice(), health },
-    };
-
-    let settings = bridge::Settings {
-        config: config.bridge,
-        installation: config.installation,
-        tenancy: config.tenancy,
-        kinds: config.kinds,
-        watch_renewal: args.watch_renewal,
-        orphan_grace: args.orphan_grace,
-    };
-    let bridge = Bridge::new(settings, runtime, runtime_up, Metrics::new(&mut process.registry));
+    // They begin only when polled, and so only once this replica leads.
+    let mut controllers = Vec::new();
+    if config.bridge.enabled {
+        controllers.push(bridge(&args, &config, &shared, &mut process).await.map_err(BadUsage)?);
+    }
+    if config.auth_policy.enabled {
+        let Args { watch_renewal, orphan_grace, .. } = args;
+        let settings = authpolicy::Settings {
+            config: config.auth_policy,
+            installation: config.installation,
+            watch_renewal,
+            orphan_grace,
+        };
+        controllers.push(authpolicy::run(settings, shared.home, shared.metrics).boxed_local());
+    }
     let work = async {
         leader.set(1);
-        Box::pin(bridge.run(shards)).await;
-        anyhow!("the bridge stopped")
+        select_all(controllers).await;
+        anyhow!("a controller stopped")
     };
 
     // A replica that waits its turn is as ready as it can be, and must not stall a rollout.
@@ -118,4 +115,48 @@ pub async fn run(args: Args, config: Config) -> Result<()> {
         failure.map_or(Ok(()), Err)
     };
     process.supervise(Duration::ZERO, Box::pin(main)).await
+}
+
+/// What every controller is given.
+struct Shared {
+    home: Cluster,
+    fence: Option<Fence>,
+    health: Health,
+    metrics: Metrics,
+}
+
+async fn bridge(
+    args: &Args,
+    config: &Config,
+    shared: &Shared,
+    process: &mut Process,
+) -> Result<LocalBoxFuture<'static, ()>> {
+    let runtime = match args.runtime_kubeconfig.clone() {
+        Some(path) => Access::open("runtime", Some(path)).await?.follow(process),
+        None => shared.home.clone().named("runtime"),
+    };
+    let provider = config.kcp.provider(config.tenancy, &shared.home, process).await?;
+    let [runtime, provider] =
+        [runtime, provider].map(|cluster| cluster.fenced(shared.fence.clone()));
+    let (runtime_up, probe) = shared.health.probe(runtime.clone());
+    process.task("runtime probe", probe);
+
+    let shards = match config.tenancy {
+        Tenancy::Namespace => Shards::One(provider),
+        Tenancy::Kcp => Shards::Listed {
+            provider,
+            slice: config.kcp.endpoint_slice(),
+            health: shared.health.clone(),
+        },
+    };
+    let settings = bridge::Settings {
+        config: config.bridge.clone(),
+        installation: config.installation.clone(),
+        tenancy: config.tenancy,
+        kinds: config.kinds.clone(),
+        watch_renewal: args.watch_renewal,
+        orphan_grace: args.orphan_grace,
+    };
+    let bridge = Bridge::new(settings, runtime, runtime_up, shared.metrics.clone());
+    Ok(async move { bridge.run(shards).await }.boxed_local())
 }

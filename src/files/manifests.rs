@@ -3,6 +3,7 @@
 use std::{fmt, path::PathBuf};
 
 use anyhow::Result;
+use hostmark_webhook::Kind;
 use serde_json::Value;
 
 use super::Source;
@@ -78,6 +79,11 @@ impl Identity {
 
     pub fn group_and_version(&self) -> (&str, &str) {
         self.api_version.split_once('/').unwrap_or(("", &self.api_version))
+    }
+
+    /// The configured kind that it is of.
+    pub fn among<'a>(&self, kinds: &'a [Kind]) -> Option<&'a Kind> {
+        kinds.iter().find(|kind| kind.group == self.group_and_version().0 && kind.kind == self.kind)
     }
 
     fn is_complete(&self) -> bool {

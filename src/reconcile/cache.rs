@@ -87,6 +87,13 @@ impl<K: Ord, V> Cache<K, V> {
         follow.await;
     }
 
+    /// Takes `entries` for all there is, in place of a watch.
+    pub fn fill(&self, entries: impl Iterator<Item = (K, V)>) {
+        self.state().entries =
+            entries.map(|(key, value)| (Arc::new(key), Arc::new(value))).collect();
+        self.sight.send_replace(Sight::Clear);
+    }
+
     /// Waits for the first list to succeed or fail.
     pub async fn started(&self) {
         let _ = self.sight.subscribe().wait_for(|sight| !matches!(sight, Sight::Starting)).await;

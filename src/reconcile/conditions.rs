@@ -19,7 +19,7 @@ pub struct Verdict {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
-    status: String,
+    pub status: String,
     reason: String,
     message: String,
     observed_generation: Option<i64>,

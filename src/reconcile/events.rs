@@ -10,6 +10,9 @@ use crate::cluster::{Cluster, Object, Resource};
 pub async fn warn(cluster: &Cluster, object: &Object, verdict: &Verdict) {
     let now = format!("{:.0}", Timestamp::now());
     let event = json!({
+        // kcp does not infer these two from the URL.
+        "apiVersion": "v1",
+        "kind": "Event",
         "metadata": {"generateName": "hostmark-"},
         "involvedObject": {
             "apiVersion": object.api_version,

@@ -61,7 +61,7 @@ mod tests {
     fn a_pass_is_bounded_and_all_get_a_turn() {
         let (mut suspects, start) = (Suspects::new(MINUTE), Instant::now());
         suspects.due(0..70, start);
-        assert_eq!(suspects.due(0..70, start + MINUTE), Vec::from_iter(0..50));
-        assert_eq!(suspects.due(0..70, start + 2 * MINUTE)[..20], Vec::from_iter(50..70));
+        assert_eq!(suspects.due(0..70, start + MINUTE), (0..50).collect::<Vec<_>>());
+        assert_eq!(suspects.due(0..70, start + 2 * MINUTE)[..20], (50..70).collect::<Vec<_>>());
     }
 }

@@ -1,6 +1,6 @@
 //! A bad config stops start-up, with its line and what would be valid.
 
-use crate::harness::{Pki, Run, Scratch, hostmark};
+use crate::harness::{Pki, Run, Scratch, fixture, hostmark};
 
 const KIND: &str = "kinds:\n- {group: a.com, version: v1, kind: App, resource: apps,\n  ";
 
@@ -26,6 +26,8 @@ fn each_mistake_is_located() {
         ("bridge:\n  finalizer: mine".to_owned(), 2, "such as example.com/name"),
         ("bridge:\n  labels: {a.com/b: c}".to_owned(), 2, "one label must hold {tenantHash}"),
         ("bridge:\n  source: {key: ''}".to_owned(), 2, "letters, digits"),
+        ("authPolicy:\n  authzCacheTTL: -1".to_owned(), 2, "or 0 for no cache"),
+        ("authPolicy:\n  metadataCacheTTL: -1".to_owned(), 2, "or 0 for no cache"),
         (in_kind("exposure: never"), 3, "optIn"),
         (in_kind("immutable: [name]"), 3, "starting at spec"),
         (in_kind("root: status"), 3, "starting at spec"),
@@ -49,8 +51,9 @@ fn an_empty_section_is_the_default_and_flags_have_variables() {
     review
         .args(["review", "-"])
         .env("HOSTMARK_CONFIG", dir.write("config.yaml", "kinds:\n# - none yet\n"));
-    review.run().exits(2).says("set baseDomain in the config file, or pass --base-domain");
-    review.env("HOSTMARK_BASE_DOMAIN", "a.com").run().ok();
+    let app = fixture("create");
+    review.feed(&app).exits(2).says("set baseDomain in the config file, or pass --base-domain");
+    review.env("HOSTMARK_BASE_DOMAIN", "a.com").feed(&app).ok();
 }
 
 #[test]

@@ -2,9 +2,15 @@
 //!
 //! They are one program so that they link once and share their API servers.
 
-#![expect(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
+#![expect(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a test fails by panicking"
+)]
 
 mod admission;
+mod authpolicy;
 mod availability;
 mod bridge;
 mod certificates;

@@ -8,7 +8,9 @@ use kube::{
     Client,
     config::{KubeConfigOptions, Kubeconfig},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use super::until;
 
 #[derive(Clone)]
 pub struct Api(Client);
@@ -55,6 +57,13 @@ impl Api {
         self.send(Method::PATCH, path, &changes).await.unwrap()
     }
 
+    /// Creates or updates, also where the object is too large for a client-side apply.
+    pub async fn apply(&self, path: &str, object: &Value) {
+        let request = http::Request::patch(format!("{path}?fieldManager=test&force=true"))
+            .header("content-type", "application/apply-patch+yaml");
+        self.0.request_text(request.body(object.to_string().into()).unwrap()).await.unwrap();
+    }
+
     pub async fn delete(&self, path: &str) {
         self.send(Method::DELETE, path, &Value::Null).await.unwrap();
     }
@@ -73,9 +82,23 @@ impl Api {
             .lines()
     }
 
+    /// A schemaless CRD. Whichever test comes first creates it.
+    pub async fn ensure_crd(&self, group: &str, version: &str, kind: &str, scope: &str) {
+        let plural = format!("{}s", kind.to_lowercase());
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let versions =
+            json!([{"name": version, "served": true, "storage": true, "schema": schema}]);
+        let spec = json!({"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": versions});
+        let crd = json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec});
+        let _ =
+            self.try_create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd).await;
+        until(async || !self.get(&format!("/apis/{group}/{version}/{plural}")).await.is_null())
+            .await;
+    }
+
     pub async fn token(&self, namespace: &str, account: &str) -> String {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-        self.create(&path, &serde_json::json!({"spec": {}})).await["status"]["token"]
+        self.create(&path, &json!({"spec": {}})).await["status"]["token"]
             .as_str()
             .unwrap()
             .to_owned()

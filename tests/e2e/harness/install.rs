@@ -40,9 +40,12 @@ impl Install {
     }
 
     async fn in_group(group: impl FnOnce(&str) -> String) -> Self {
+        Self::on(Cluster::home().await, group).await
+    }
+
+    pub async fn on(cluster: &'static Cluster, group: impl FnOnce(&str) -> String) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let name = format!("hostmark{}", COUNT.fetch_add(1, Ordering::Relaxed));
-        let cluster = Cluster::home().await;
         let (group, api) = (group(&name), cluster.api().await);
         let install = Self { name, group, api, port: free_port(), dir: Scratch::new(), cluster };
 

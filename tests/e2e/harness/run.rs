@@ -15,8 +15,8 @@ use std::{
 
 use tempfile::TempDir;
 
-const TOOLS: [&str; 6] =
-    ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "promtool"];
+const TOOLS: [&str; 7] =
+    ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "promtool", "opa"];
 
 pub fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

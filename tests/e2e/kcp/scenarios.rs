@@ -46,6 +46,9 @@ async fn a_forged_tenant_gains_nothing<K: Kcp>() {
     let forged = json!({"metadata": {"annotations": {"kcp.io/cluster": theirs.name}}});
 
     let shop = with(&platform.install.app("shop"), forged.clone());
+    let dry_run = mine.api.create(&format!("{}?dryRun=All", platform.apps()), &shop).await;
+    assert_eq!(dry_run["spec"]["expose"]["fqdn"], host(&mine));
+    assert_eq!(mine.api.get(&platform.app("shop")).await, Value::Null);
     let created = mine
         .api
         .create(
@@ -130,6 +133,8 @@ async fn a_claim_is_told_from_a_missing_secret<K: Kcp>() {
     tenant.api.delete(SOURCE).await;
     platform.reports(&tenant, "SourceMissing").await;
 
+    let events = async || tenant.api.get("/api/v1/namespaces/default/events").await.to_string();
+    eventually(events, |events| events.contains("SourceMissing")).await;
     let log = controller.log();
     assert!(
         !log.contains("\"ERROR\"") && !log.contains("Event"),

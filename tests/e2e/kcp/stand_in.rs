@@ -12,7 +12,7 @@ use super::{
     platform::{Kcp, Workspace, binding},
     translate::{self, Bound},
 };
-use crate::harness::{Api, Cluster, Front, Install, Scratch, eventually, kubeconfig, serve, until};
+use crate::harness::{Api, Cluster, Front, Install, Scratch, eventually, kubeconfig, serve};
 
 const SLICES: &str = "/apis/apis.kcp.io/v1alpha1/apiexportendpointslices";
 
@@ -65,23 +65,11 @@ fn bindings(workspace: &str) -> String {
     format!("/apis/apis.kcp.io/v1alpha2/namespaces/{workspace}/apibindings")
 }
 
-/// Whichever test comes first creates it.
-async fn ensure_crd(api: &Api, kind: &str, version: &str, scope: &str) {
-    let plural = format!("{}s", kind.to_lowercase());
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let versions = json!([{"name": version, "served": true, "storage": true, "schema": schema}]);
-    let spec = json!({"group": "apis.kcp.io", "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": versions});
-    let crd = json!({"metadata": {"name": format!("{plural}.apis.kcp.io")}, "spec": spec});
-    let _ = api.try_create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd).await;
-    until(async || !api.get(&format!("/apis/apis.kcp.io/{version}/{plural}")).await.is_null())
-        .await;
-}
-
 impl Kcp for StandIn {
     async fn start(install: &Install) -> Self {
         let Install { name, group, api, cluster: home, .. } = install;
-        ensure_crd(api, "APIExportEndpointSlice", "v1alpha1", "Cluster").await;
-        ensure_crd(api, "APIBinding", "v1alpha2", "Namespaced").await;
+        api.ensure_crd("apis.kcp.io", "v1alpha1", "APIExportEndpointSlice", "Cluster").await;
+        api.ensure_crd("apis.kcp.io", "v1alpha2", "APIBinding", "Namespaced").await;
         let slice = json!({"apiVersion": "apis.kcp.io/v1alpha1", "kind": "APIExportEndpointSlice", "metadata": {"name": name}});
         api.create(SLICES, &slice).await;
 

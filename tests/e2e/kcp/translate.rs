@@ -47,8 +47,7 @@ async fn translate(State((api, bound)): State<(Api, Bound)>, request: Request) -
     if workspace == "*" && (head.method != Method::GET || path.contains("/namespaces/")) {
         return refusal(StatusCode::METHOD_NOT_ALLOWED);
     }
-    // The stand-in's export has no claim for Events, like kedge's.
-    if workspace != "*" && (!may_show(workspace) || (exported && path.ends_with("/events"))) {
+    if workspace != "*" && !may_show(workspace) {
         return refusal(StatusCode::FORBIDDEN);
     }
 
@@ -59,7 +58,11 @@ async fn translate(State((api, bound)): State<(Api, Bound)>, request: Request) -
     // kcp overwrites the annotation of a new object, and leaves that of an update as it was sent.
     let truth = json!({"metadata": {"annotations": {"kcp.io/cluster": workspace}}});
     if head.method == Method::POST {
-        body = with(&serde_json::from_slice(&body).unwrap(), truth.clone()).to_string().into();
+        let mut object = with(&serde_json::from_slice(&body).unwrap(), truth.clone());
+        if let Some(involved) = object.get_mut("involvedObject") {
+            involved["namespace"] = workspace.into();
+        }
+        body = object.to_string().into();
     }
     let forged =
         head.method == Method::PATCH && String::from_utf8_lossy(&body).contains("kcp.io/cluster");

@@ -1,0 +1,199 @@
+//! Generates one Kuadrant `AuthPolicy` for each model, uniting every `MaaSAuthPolicy` that names it.
+//!
+//! ```text
+//! policies, models, routes, AuthPolicies ─ world ─ plan ─ output   (for each model)
+//!                                                    └─ standing ─ status, finalizer   (for each policy)
+//! ```
+//!
+//! Work is by model, so an `AuthPolicy` that policies share is only ever updated in place.
+
+mod config;
+mod document;
+mod expressions;
+mod model;
+mod objects;
+mod offline;
+mod plan;
+mod policy;
+mod rego;
+mod standing;
+mod sweep;
+mod world;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+pub use self::{config::Config, offline::preview};
+use self::{
+    objects::{
+        AUTH_POLICIES, MODELS, Model, ModelKey, Output, POLICIES, Policy, ROUTES, Route, Slot,
+    },
+    standing::Standing,
+    world::World,
+};
+use crate::{
+    cluster::{Address, Cluster, Error, Selector, Watch},
+    reconcile::{Changed, Installation, Key, Metrics, Next, Queue, RESYNC},
+};
+
+const CONTROLLER: &str = "authPolicy";
+
+pub struct Settings {
+    pub config: Config,
+    pub installation: Installation,
+    pub watch_renewal: Duration,
+    pub orphan_grace: Duration,
+}
+
+struct Controller {
+    settings: Settings,
+    cluster: Cluster,
+    world: World,
+    /// How each model stood when it was last reconciled.
+    standings: Mutex<HashMap<ModelKey, Arc<Standing>>>,
+    models: Queue,
+    policies: Queue,
+    metrics: Metrics,
+}
+
+/// Runs for ever.
+pub async fn run(mut settings: Settings, cluster: Cluster, metrics: Metrics) {
+    settings.config.settle(&cluster).await;
+    // Apart, so that a backlog of statuses never delays a revocation.
+    let [(models, model_workers), (policies, policy_workers)] =
+        [(); 2].map(|()| Queue::new(metrics.queue_depth(CONTROLLER)));
+    let this = &Controller {
+        settings,
+        cluster,
+        world: World::default(),
+        standings: Mutex::default(),
+        models,
+        policies,
+        metrics,
+    };
+    let work = async {
+        this.world.started().await;
+        tokio::join!(
+            model_workers.run(|key, _| async move {
+                this.finish(&key, this.reconcile_model(&(&key).into()).await)
+            }),
+            policy_workers.run(|key, _| async move {
+                this.finish(&key, this.reconcile_policy(&key.name).await)
+            }),
+        )
+    };
+    tokio::join!(work, this.follow(), this.sweep(), this.resync());
+}
+
+impl Controller {
+    fn standings(&self) -> MutexGuard<'_, HashMap<ModelKey, Arc<Standing>>> {
+        self.standings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn finish(&self, key: &Key, result: Result<Next, Error>) -> Next {
+        let (outcome, next) = match result {
+            Ok(next) => ("Reconciled", next),
+            Err(error) if error.is_conflict() => ("Retried", Next::Retry),
+            Err(error) => {
+                tracing::warn!(object = %key, %error, "cannot reconcile");
+                ("Failed", Next::Retry)
+            }
+        };
+        self.metrics.reconciled(CONTROLLER, outcome);
+        next
+    }
+
+    async fn follow(&self) {
+        let Self { world, settings, .. } = self;
+        let watch = |collection: Address| Watch {
+            cluster: self.cluster.clone(),
+            collection,
+            selector: Selector::All,
+            renewal: settings.watch_renewal,
+        };
+        tokio::join!(
+            world.policies.follow(
+                watch(POLICIES.at(settings.config.policy_namespace(), "")),
+                |object| Some(Policy::entry(object)),
+                |changed| match changed {
+                    Changed::One(name) => {
+                        world.reindex(name).iter().for_each(|model| self.enqueue_model(model));
+                        self.enqueue_policy(name);
+                    }
+                    Changed::Anything => {
+                        world.reindex_all();
+                        self.enqueue_everything();
+                    }
+                }
+            ),
+            world.models.follow(
+                watch(MODELS.all()),
+                |object| Some(Model::entry(object)),
+                |changed| match changed {
+                    Changed::One(model) => self.enqueue_model(model),
+                    Changed::Anything => self.enqueue_everything(),
+                }
+            ),
+            world.routes.follow(
+                watch(ROUTES.all()),
+                |object| Some(Route::entry(object)),
+                |changed| match changed {
+                    Changed::One(route) =>
+                        world.models_for(route).iter().for_each(|model| self.enqueue_model(model)),
+                    Changed::Anything => self.enqueue_everything(),
+                }
+            ),
+            world.outputs.follow(
+                watch(AUTH_POLICIES.all()),
+                |object| Some(Output::entry(object, &settings.installation)),
+                |changed| match changed {
+                    Changed::One(slot) => self.enqueue_around(slot),
+                    Changed::Anything => self.enqueue_everything(),
+                }
+            ),
+        );
+    }
+
+    async fn resync(&self) {
+        loop {
+            tokio::time::sleep(RESYNC).await;
+            self.enqueue_everything();
+        }
+    }
+
+    fn enqueue_model(&self, model: &ModelKey) {
+        self.models.push(&model.into());
+    }
+
+    fn enqueue_policy(&self, name: &str) {
+        let key = Key::first(self.settings.config.policy_namespace(), name);
+        self.policies.push(&Key { kind: "MaaSAuthPolicy.maas.opendatahub.io".into(), ..key });
+    }
+
+    /// The model whose `AuthPolicy` this would be, and those to which it is a rival.
+    fn enqueue_around(&self, slot: &Slot) {
+        slot.model().iter().for_each(|model| self.enqueue_model(model));
+        self.enqueue_on_route(&slot.namespace, slot.route.as_deref());
+    }
+
+    fn enqueue_on_route(&self, namespace: &str, route: Option<&str>) {
+        for (model, standing) in self.standings().iter() {
+            if route.is_some() && standing.route.as_deref() == route && model.namespace == namespace
+            {
+                self.enqueue_model(model);
+            }
+        }
+    }
+
+    fn enqueue_everything(&self) {
+        self.world.all_models().iter().for_each(|model| self.enqueue_model(model));
+        self.world
+            .policies
+            .range(&String::new(), |_| true)
+            .iter()
+            .for_each(|(name, _)| self.enqueue_policy(name));
+    }
+}

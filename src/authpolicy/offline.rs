@@ -1,0 +1,92 @@
+//! The controller's own plan, on manifests instead of a cluster.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::{
+    Config,
+    objects::{Model, Output, Policy, Route},
+    plan::{Planner, Write},
+    standing::Fault,
+    world::World,
+};
+use crate::{cluster::Object, files::Identity, reconcile::Installation};
+
+#[derive(Default)]
+pub struct Preview {
+    pub manifests: Vec<Value>,
+    pub warnings: Vec<String>,
+    /// What would make a policy `Failed`.
+    pub failures: Vec<String>,
+}
+
+/// Objects without a namespace are taken to be in `namespace`, and policies in their own.
+pub fn preview(
+    manifests: &[Value],
+    namespace: &str,
+    config: &Config,
+    installation: &Installation,
+) -> Result<Preview> {
+    let of_kind = |group, kind, namespace: &str| -> Result<Vec<Object>> {
+        let read = |manifest: &Value| {
+            let identity = Identity::of(manifest);
+            (identity.group_and_version().0 == group && identity.kind == kind).then(|| {
+                let mut object: Object = serde_json::from_str(&manifest.to_string())
+                    .with_context(|| identity.to_string())?;
+                object.metadata.namespace.get_or_insert_with(|| namespace.to_owned());
+                Ok(object)
+            })
+        };
+        manifests.iter().filter_map(read).collect()
+    };
+    let mut preview = Preview::default();
+    let home = config.policy_namespace();
+    let (policies, elsewhere): (Vec<_>, Vec<_>) =
+        of_kind("maas.opendatahub.io", "MaaSAuthPolicy", home)?
+            .into_iter()
+            .partition(|policy| policy.namespace() == home);
+    preview.warnings.extend(elsewhere.iter().map(|policy| {
+        format!("MaaSAuthPolicy {:?} is ignored: it is not in {home}", policy.name())
+    }));
+    if policies.is_empty() {
+        return Ok(preview);
+    }
+
+    let world = World::default();
+    world.policies.fill(policies.iter().map(Policy::entry));
+    world
+        .models
+        .fill(of_kind("maas.opendatahub.io", "MaaSModelRef", namespace)?.iter().map(Model::entry));
+    world.routes.fill(
+        of_kind("gateway.networking.k8s.io", "HTTPRoute", namespace)?.iter().map(Route::entry),
+    );
+    let existing = of_kind("kuadrant.io", "AuthPolicy", namespace)?;
+    world.outputs.fill(existing.iter().map(|object| Output::entry(object, installation)));
+    world.reindex_all();
+
+    for (name, _) in
+        policies.iter().map(Policy::entry).filter(|(_, policy)| policy.models.is_empty())
+    {
+        preview
+            .failures
+            .push(format!("MaaSAuthPolicy {name:?} names no model; set spec.modelRefs"));
+    }
+    for model in world.all_models() {
+        let plan = Planner { world: &world, config, installation }
+            .plan(&model, world.output_of(&model).as_deref());
+        if let Some(Write::Put(document)) = plan.write {
+            preview.manifests.push(document.manifest(&model));
+        }
+        for policy in plan.standing.considered.keys() {
+            let Some(fault) =
+                plan.standing.fault_for(policy).filter(|fault| *fault != Fault::NotEnforced)
+            else {
+                continue;
+            };
+            let list =
+                if fault.is_pending() { &mut preview.warnings } else { &mut preview.failures };
+            list.push(format!("MaaSAuthPolicy {policy:?}: {}", fault.explain(&model).1));
+        }
+    }
+    Ok(preview)
+}

@@ -1,0 +1,97 @@
+//! One pass over one `MaaSAuthPolicy`: its finalizer and its status.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{
+    Controller,
+    objects::{CONDITION, FINALIZER, Fingerprint, POLICIES, Policy, Slot},
+    standing::{self, Fault},
+};
+use crate::{
+    cluster::{Address, Error},
+    reconcile::{self, Next, Verdict},
+};
+
+impl Controller {
+    fn address(&self, policy: &str) -> Address {
+        POLICIES.at(self.settings.config.policy_namespace(), policy)
+    }
+
+    pub(super) async fn reconcile_policy(&self, name: &str) -> Result<Next, Error> {
+        let Some(policy) = self.world.policies.get(&name.to_owned()) else { return Ok(Next::Rest) };
+        match (policy.terminating, policy.has_finalizer) {
+            (true, false) => {}
+            (true, true) if self.is_withdrawn(&policy) => self.set_finalizer(name, false).await?,
+            (true, true) => return self.report(&policy).await.map(|()| Next::Retry),
+            (false, false) => self.set_finalizer(name, true).await?,
+            (false, true) => self.report(&policy).await?,
+        }
+        Ok(Next::Rest)
+    }
+
+    /// Whether its subjects are gone from every output, those of models that it once named too.
+    fn is_withdrawn(&self, policy: &Policy) -> bool {
+        let outputs = &self.world.outputs;
+        let settled = |model| {
+            let standing = self.standings().get(model).cloned();
+            standing.is_some_and(|it| {
+                it.reflects(policy) && !matches!(it.fault, Some(Fault::WriteFailed(_)))
+            })
+        };
+        let lingers = || {
+            let all = outputs.range(&Slot::default(), |_| true);
+            all.iter().any(|(_, output)| {
+                output.is_managed() && output.contributors().any(|name| name == policy.name)
+            })
+        };
+        outputs.is_not_served()
+            || (outputs.is_current() && policy.models.iter().all(settled) && !lingers())
+    }
+
+    pub(super) async fn set_finalizer(&self, name: &str, present: bool) -> Result<(), Error> {
+        let address = self.address(name);
+        let Some(object) = self.cluster.get(&address).await? else { return Ok(()) };
+        let policy = Policy::entry(&object).1;
+        if policy.has_finalizer != present && policy.terminating != present {
+            self.cluster
+                .patch(&address, object.version(), object.finalizer_patch(FINALIZER, present))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// The status that is due, unless the policy has it already or a model has yet to catch up.
+    fn news(&self, policy: &Policy) -> Option<(Verdict, Value)> {
+        let standings = self.standings();
+        let current = |model| {
+            Some((model, &**standings.get(model).filter(|standing| standing.reflects(policy))?))
+        };
+        let models: Vec<_> = policy.models.iter().map(current).collect::<Option<_>>()?;
+        let (verdict, summary) = standing::status(policy, &models);
+        let said =
+            policy.condition.as_ref().is_some_and(|old| old.says(&verdict, policy.generation));
+        // Of a policy that is leaving, only what holds it up is worth a write.
+        let of_interest = !policy.terminating || verdict.reason == "ReconcileFailed";
+        (of_interest && !(said && policy.summary == Fingerprint::of(summary.clone())))
+            .then_some((verdict, summary))
+    }
+
+    async fn report(&self, cached: &Policy) -> Result<(), Error> {
+        let address = self.address(&cached.name);
+        if self.news(cached).is_some()
+            && let Some(object) = self.cluster.get(&address).await?
+            && let (_, policy) = Policy::entry(&object)
+            && let Some((verdict, summary)) = self.news(&policy)
+        {
+            let mut changes = verdict.patch(&object, CONDITION, Timestamp::now());
+            json_patch::merge(&mut changes["status"], &summary);
+            self.cluster.patch_status(&address, object.version(), changes).await?;
+            // Every change passes through NotEnforced on its way to being enforced.
+            if verdict.is_worse_than(policy.condition.as_ref()) && verdict.reason != "NotEnforced" {
+                reconcile::warn(&self.cluster, &object, &verdict).await;
+            }
+        }
+        Ok(())
+    }
+}

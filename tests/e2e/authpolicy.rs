@@ -1,0 +1,11 @@
+//! Generated `AuthPolicies`: what they decide, and how they are kept.
+
+mod authorino;
+mod benchmarks;
+mod callers;
+mod decisions;
+mod keeping;
+mod manifests;
+mod pipeline;
+mod rig;
+mod status;

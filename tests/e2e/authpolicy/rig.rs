@@ -1,0 +1,186 @@
+//! An installation with only this controller, its policy namespace, and a namespace of models.
+
+use std::{fs, io};
+
+use futures::Stream;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use super::manifests::{MAAS, model, policy, route};
+use crate::harness::{Api, Install, Pod, Run, Server, eventually, until, yaml_documents};
+
+pub struct Rig {
+    pub install: Install,
+    pub api: Api,
+    pub pod: Pod,
+    /// Where the models are.
+    pub llm: String,
+}
+
+/// The real CRDs if `HOSTMARK_TEST_CRDS` names their directory, and otherwise the minimal ones.
+pub async fn install_crds(install: &Install) {
+    let crds = match std::env::var_os("HOSTMARK_TEST_CRDS") {
+        None => install.example("maas/crds"),
+        Some(dir) => {
+            let files = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+            let yaml =
+                files.filter(|path| path.extension().is_some_and(|extension| extension == "yaml"));
+            yaml.flat_map(|path| yaml_documents(&fs::read_to_string(path).unwrap())).collect()
+        }
+    };
+    for crd in crds {
+        let path = format!(
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}",
+            crd["metadata"]["name"].as_str().unwrap()
+        );
+        install.api.apply(&path, &crd).await;
+    }
+    for served in [
+        "kuadrant.io/v1/authpolicies",
+        "gateway.networking.k8s.io/v1/httproutes",
+        &format!("{MAAS}/maasmodelrefs"),
+        &format!("{MAAS}/maasauthpolicies"),
+    ] {
+        until(async || !install.api.get(&format!("/apis/{served}")).await.is_null()).await;
+    }
+}
+
+impl Rig {
+    pub async fn new() -> Self {
+        static CRDS: OnceCell<()> = OnceCell::const_new();
+        let install = Install::new().await;
+        CRDS.get_or_init(|| install_crds(&install)).await;
+        Self::around(install).await
+    }
+
+    pub async fn around(install: Install) -> Self {
+        let config = json!({"authPolicy": {"enabled": true, "policyNamespace": install.name}});
+        let values = install.dir.write(
+            "values.json",
+            json!({"config": config, "webhook": {"enabled": false}}).to_string(),
+        );
+        install.helm("install").args(["--values", &values]).run().ok();
+        let pod = install.pod("controller").await.without("--leader-elect");
+        let rig =
+            Self { api: install.api.clone(), llm: format!("{}-llm", install.name), pod, install };
+        rig.api.create("/api/v1/namespaces", &json!({"metadata": {"name": rig.llm}})).await;
+        rig
+    }
+
+    pub fn controller(&self) -> Server {
+        Server::spawn(&mut self.pod.clone().flag("--orphan-grace=2s").command())
+    }
+
+    pub fn policies(&self) -> String {
+        format!("/apis/{MAAS}/namespaces/{}/maasauthpolicies", self.install.name)
+    }
+
+    pub fn policy(&self, name: &str) -> String {
+        format!("{}/{name}", self.policies())
+    }
+
+    pub fn models(&self) -> String {
+        format!("/apis/{MAAS}/namespaces/{}/maasmodelrefs", self.llm)
+    }
+
+    pub fn routes(&self) -> String {
+        format!("/apis/gateway.networking.k8s.io/v1/namespaces/{}/httproutes", self.llm)
+    }
+
+    pub fn outputs(&self) -> String {
+        format!("/apis/kuadrant.io/v1/namespaces/{}/authpolicies", self.llm)
+    }
+
+    pub fn output(&self, model: &str) -> String {
+        format!("{}/maas-auth-{model}", self.outputs())
+    }
+
+    /// A model and its route, both of this name.
+    pub async fn serve(&self, name: &str) {
+        self.api.create(&self.models(), &model(name, "LLMInferenceService", name)).await;
+        self.api.create(&self.routes(), &route(name, name)).await;
+    }
+
+    /// Creates or changes a policy.
+    pub async fn grant(&self, name: &str, models: &[&str], users: &[&str]) {
+        let models: Vec<_> = models.iter().map(|model| (&*self.llm, *model)).collect();
+        self.api.apply(&self.policy(name), &policy(name, &models, users, &[])).await;
+    }
+
+    /// Returns once its finalizer has let it go.
+    pub async fn revoke(&self, name: &str) {
+        self.api.delete(&self.policy(name)).await;
+        eventually(async || self.api.get(&self.policy(name)).await, Value::is_null).await;
+    }
+
+    /// Waits until the model's `AuthPolicy` lists exactly these users.
+    pub async fn admits(&self, model: &str, wanted: &[&str]) -> Value {
+        eventually(
+            async || self.api.get(&self.output(model)).await,
+            |output| !output.is_null() && users(output) == wanted,
+        )
+        .await
+    }
+
+    pub async fn has_no_output(&self, model: &str) {
+        eventually(async || self.api.get(&self.output(model)).await, Value::is_null).await;
+    }
+
+    /// Waits for a current `Ready` with this reason, and returns the status.
+    pub async fn reports(&self, name: &str, phase: &str, reason: &str) -> Value {
+        let current = |policy: &Value| {
+            let ready = &policy["status"]["conditions"][0];
+            ready["reason"] == reason
+                && ready["observedGeneration"] == policy["metadata"]["generation"]
+        };
+        let status =
+            eventually(async || self.api.get(&self.policy(name)).await, current).await["status"]
+                .take();
+        assert_eq!(
+            (&status["phase"], status["conditions"][0]["status"] == "True"),
+            (&json!(phase), phase == "Active")
+        );
+        status
+    }
+
+    /// Every change of an `AuthPolicy` from now on.
+    pub async fn watch_outputs(&self) -> impl Stream<Item = io::Result<String>> + use<> {
+        let version = self.api.get(&format!("{}?limit=1", self.outputs())).await["metadata"]["resourceVersion"].take();
+        self.api
+            .watch(&format!(
+                "{}?watch=true&resourceVersion={}",
+                self.outputs(),
+                version.as_str().unwrap()
+            ))
+            .await
+    }
+
+    /// What the controller has asked to write, in order.
+    pub fn writes(&self) -> Vec<String> {
+        let account = format!("system:serviceaccount:{0}:{0}-controller", self.install.name);
+        let events = self
+            .install
+            .cluster
+            .audit_log()
+            .into_iter()
+            .filter(|event| event["user"]["username"] == account);
+        events
+            .map(|event| {
+                format!("{} {}", event["objectRef"]["resource"], event["objectRef"]["name"])
+                    .replace('"', "")
+            })
+            .collect()
+    }
+}
+
+pub fn users(output: &Value) -> Vec<String> {
+    let rego = output["spec"]["rules"]["authorization"]["require-group-membership"]["opa"]["rego"]
+        .as_str()
+        .unwrap_or_default();
+    let members = rego
+        .lines()
+        .skip_while(|line| *line != "users := {")
+        .skip(1)
+        .take_while(|line| *line != "}");
+    members.map(|line| serde_json::from_str(line.strip_suffix(',').unwrap()).unwrap()).collect()
+}

@@ -1,0 +1,155 @@
+//! Status tells the truth.
+
+use futures::StreamExt;
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{
+    manifests::{MAAS, hand_made, model, route},
+    rig::{Rig, install_crds, users},
+};
+use crate::harness::{Cluster, Front, Install, Verdict, until};
+
+/// Plays Kuadrant's part.
+async fn enforce(rig: &Rig, model: &str) {
+    let generation = rig.api.get(&rig.output(model)).await["metadata"]["generation"].take();
+    let conditions = ["Accepted", "Enforced"]
+        .map(|name| json!({"type": name, "status": "True", "reason": name, "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}));
+    let status = json!({"status": {"observedGeneration": generation, "conditions": conditions}});
+    rig.api.patch(&format!("{}/status", rig.output(model)), status).await;
+}
+
+#[tokio::test]
+async fn every_parent_is_active_only_while_this_generation_is_enforced_and_unrivalled() {
+    let rig = Rig::new().await;
+    let _controller = rig.controller();
+    rig.serve("a").await;
+    rig.grant("one", &["a"], &["alice"]).await;
+    rig.grant("two", &["a"], &["bob"]).await;
+    rig.admits("a", &["alice", "bob"]).await;
+    enforce(&rig, "a").await;
+    let entry = json!({"name": "maas-auth-a", "namespace": rig.llm, "model": "a", "modelNamespace": rig.llm, "accepted": "True", "enforced": "True"});
+    for name in ["one", "two"] {
+        assert_eq!(rig.reports(name, "Active", "Reconciled").await["authPolicies"], json!([entry]));
+    }
+
+    rig.grant("two", &["a"], &["carol"]).await;
+    assert_eq!(
+        rig.reports("one", "Pending", "NotEnforced").await["authPolicies"][0]["enforced"],
+        "Unknown"
+    );
+    enforce(&rig, "a").await;
+    rig.api.create(&rig.outputs(), &hand_made("kserve-route-authn", "a", &json!({}))).await;
+    rig.reports("one", "Failed", "ConflictingAuthPolicy").await;
+    rig.api.delete(&format!("{}/kserve-route-authn", rig.outputs())).await;
+    rig.reports("one", "Active", "Reconciled").await;
+
+    rig.api.create(&rig.routes(), &route("0-sorts-first", "a")).await;
+    rig.reports("one", "Failed", "SeveralRoutes").await;
+    assert_eq!(rig.api.get(&rig.output("a")).await["spec"]["targetRef"]["name"], "a");
+
+    rig.api
+        .create(
+            &rig.policies(),
+            &json!({"apiVersion": MAAS, "kind": "MaaSAuthPolicy", "metadata": {"name": "empty"}}),
+        )
+        .await;
+    rig.reports("empty", "Failed", "InvalidSpec").await;
+}
+
+#[tokio::test]
+async fn two_models_on_a_route_are_never_united_and_never_leave_it_open() {
+    let rig = Rig::new().await;
+    let _controller = rig.controller();
+    rig.serve("a").await;
+    rig.api.create(&rig.models(), &model("b", "LLMInferenceService", "a")).await;
+    rig.grant("for-b", &["b"], &["bob"]).await;
+    rig.admits("b", &["bob"]).await;
+    let changes = rig.watch_outputs().await;
+
+    rig.grant("for-a", &["a"], &["alice"]).await;
+    rig.reports("for-b", "Failed", "RouteShared").await;
+    rig.admits("a", &["alice"]).await;
+    rig.has_no_output("b").await;
+    rig.revoke("for-a").await;
+    rig.admits("b", &["bob"]).await;
+
+    let types =
+        changes.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["type"].take());
+    let types: Vec<_> =
+        types.filter(|kind| std::future::ready(kind != "MODIFIED")).take(4).collect().await;
+    assert_eq!(types, ["ADDED", "DELETED", "ADDED", "DELETED"]);
+}
+
+#[tokio::test]
+async fn an_oversized_policy_grants_nothing_and_blocks_nobody() {
+    let rig = Rig::new().await;
+    let _controller = rig.controller();
+    rig.serve("a").await;
+    rig.grant("small", &["a"], &["alice"]).await;
+    rig.grant("large", &["a"], &["revoked"]).await;
+    rig.admits("a", &["alice", "revoked"]).await;
+
+    let crowd: Vec<_> = (0..10_000).map(|n| format!("user-{n}@example.com")).collect();
+    rig.grant("large", &["a"], &crowd.iter().map(String::as_str).collect::<Vec<_>>()).await;
+    rig.reports("large", "Failed", "TooManySubjects").await;
+    assert_eq!(users(&rig.api.get(&rig.output("a")).await), ["alice"]);
+    rig.grant("small", &["a"], &["bob"]).await;
+    rig.admits("a", &["bob"]).await;
+}
+
+#[tokio::test]
+async fn a_failed_write_is_reported_and_holds_the_finalizer() {
+    let mut rig = Rig::new().await;
+    let front = Front::before(rig.install.cluster).await;
+    rig.pod = rig.pod.clone().through(&front, &rig.install.dir);
+    let _controller = rig.controller();
+    rig.serve("a").await;
+    rig.grant("one", &["a"], &["alice"]).await;
+    rig.reports("one", "Pending", "NotEnforced").await;
+
+    front.judge(|method, uri| {
+        if method != Method::GET && uri.contains("/authpolicies") {
+            Verdict::Fail(500)
+        } else {
+            Verdict::Pass
+        }
+    });
+    rig.api.delete(&rig.policy("one")).await;
+    rig.reports("one", "Failed", "ReconcileFailed").await;
+    front.come_back();
+    rig.has_no_output("a").await;
+}
+
+#[tokio::test]
+async fn missing_crds_are_picked_up_and_openshift_names_the_audience() {
+    let rig = Rig::around(
+        Install::on(Cluster::runtime().await, |name| format!("{name}.example.com")).await,
+    )
+    .await;
+    rig.api.ensure_crd("config.openshift.io", "v1", "Authentication", "Cluster").await;
+    let openshift = json!({"apiVersion": "config.openshift.io/v1", "kind": "Authentication", "metadata": {"name": "cluster"}, "spec": {"serviceAccountIssuer": "https://issuer.example.com"}});
+    rig.api.create("/apis/config.openshift.io/v1/authentications", &openshift).await;
+    let controller = rig.controller();
+    controller.logs("cannot watch authpolicies").await;
+
+    let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+    let policies = rig
+        .install
+        .example("maas/crds")
+        .into_iter()
+        .find(|crd| crd["spec"]["names"]["kind"] == "MaaSAuthPolicy");
+    rig.api
+        .apply(&format!("{crds}/maasauthpolicies.maas.opendatahub.io"), &policies.unwrap())
+        .await;
+    until(async || !rig.api.get(&rig.policies()).await.is_null()).await;
+    rig.grant("one", &["a"], &["alice"]).await;
+    rig.reports("one", "Failed", "CannotWatch").await;
+
+    install_crds(&rig.install).await;
+    rig.serve("a").await;
+    let tokens =
+        rig.admits("a", &["alice"]).await["spec"]["rules"]["authentication"]["kubernetes-tokens"]
+            .take();
+    assert_eq!(tokens["kubernetesTokenReview"]["audiences"], json!(["https://issuer.example.com"]));
+}
