@@ -29,7 +29,7 @@ use crate::{Admission, Phase, Reply, admit::RULE_TIME, request};
 /// A review within both of these runs on the thread that read it, which nearly all do.
 const INLINE_BYTES: usize = 32 << 10;
 const INLINE_TIME: Duration = Duration::from_millis(2);
-/// The rules of a larger one get this long before it joins the queue of the costly.
+/// The rules of any other get this long before it joins the queue of the costly.
 const LARGE_TIME: Duration = Duration::from_millis(50);
 
 /// The admission routes.
@@ -133,11 +133,13 @@ impl Reviewer {
         };
         let received = Received { bytes, share };
 
-        let (reply, received) = if received.bytes.len() <= INLINE_BYTES {
-            (self.admission.review_within(INLINE_TIME, phase, &received.bytes), received)
-        } else {
-            self.on_thread(&self.large, LARGE_TIME, phase, received).await?
-        };
+        if received.bytes.len() <= INLINE_BYTES {
+            let reply = self.admission.review_within(INLINE_TIME, phase, &received.bytes);
+            if !reply.out_of_time {
+                return Ok(reply);
+            }
+        }
+        let (reply, received) = self.on_thread(&self.large, LARGE_TIME, phase, received).await?;
         if reply.out_of_time {
             return Ok(self.on_thread(&self.costly, RULE_TIME, phase, received).await?.0);
         }
