@@ -173,9 +173,15 @@ impl Controller {
         self.policies.push(&Key { kind: "MaaSAuthPolicy.maas.opendatahub.io".into(), ..key });
     }
 
-    /// The model whose `AuthPolicy` this would be, and those to which it is a rival.
+    /// The model whose `AuthPolicy` this would be, and those that are on the same route.
     fn enqueue_around(&self, slot: &Slot) {
-        slot.model().iter().for_each(|model| self.enqueue_model(model));
+        let outputs = self.world.outputs_in(&slot.namespace);
+        let neighbours =
+            outputs.iter().map(|output| &output.slot).filter(|other| other.route == slot.route);
+        neighbours
+            .chain([slot])
+            .filter_map(Slot::model)
+            .for_each(|model| self.enqueue_model(&model));
         self.enqueue_on_route(&slot.namespace, slot.route.as_deref());
     }
 

@@ -75,6 +75,11 @@ impl From<&Key> for ModelKey {
     }
 }
 
+#[derive(Deserialize)]
+pub struct Group {
+    name: String,
+}
+
 pub struct Policy {
     pub name: String,
     pub generation: Option<i64>,
@@ -90,10 +95,6 @@ pub struct Policy {
 
 impl Policy {
     pub fn entry(object: &Object) -> (String, Self) {
-        #[derive(Deserialize)]
-        struct Group {
-            name: String,
-        }
         let subjects = object.spec.get("subjects");
         let users: Vec<String> = subjects.get("users").parse().unwrap_or_default();
         let groups: Vec<Group> = subjects.get("groups").parse().unwrap_or_default();
@@ -214,6 +215,7 @@ impl Slot {
     }
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "they are separate facts")]
 pub struct Output {
     pub slot: Slot,
     pub ours: bool,
@@ -221,6 +223,7 @@ pub struct Output {
     pub recorded: bool,
     /// Somebody has asked that it be left alone.
     pub unmanaged: bool,
+    pub terminating: bool,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub spec: Fingerprint,
@@ -258,6 +261,7 @@ impl Output {
             slot: slot.clone(),
             ours,
             recorded,
+            terminating: object.is_terminating(),
             unmanaged: object.annotation("opendatahub.io/managed") == Some("false"),
             labels: marks(&object.metadata.labels),
             annotations: marks(&object.metadata.annotations),

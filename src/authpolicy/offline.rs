@@ -1,11 +1,12 @@
 //! The controller's own plan, on manifests instead of a cluster.
 
 use anyhow::{Context, Result};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
     Config,
-    objects::{Model, Output, Policy, Route},
+    objects::{Group, Model, Output, Policy, Route},
     plan::{Planner, Write},
     standing::Fault,
     world::World,
@@ -18,6 +19,16 @@ pub struct Preview {
     pub warnings: Vec<String>,
     /// What would make a policy `Failed`.
     pub failures: Vec<String>,
+}
+
+/// What the CRD would demand. In a cluster, the API server has already seen to it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Subjects {
+    #[serde(rename = "users")]
+    _users: Option<Vec<String>>,
+    #[serde(rename = "groups")]
+    _groups: Option<Vec<Group>>,
 }
 
 /// Objects without a namespace are taken to be in `namespace`, and policies in their own.
@@ -52,6 +63,15 @@ pub fn preview(
         return Ok(preview);
     }
 
+    for policy in
+        policies.iter().filter(|policy| policy.spec.get("subjects").parse::<Subjects>().is_none())
+    {
+        let cure = "write users as a list of strings, and groups as a list of {name: ...}";
+        preview.failures.push(format!(
+            "MaaSAuthPolicy {:?}: spec.subjects is malformed; {cure}",
+            policy.name()
+        ));
+    }
     let world = World::default();
     world.policies.fill(policies.iter().map(Policy::entry));
     world

@@ -55,21 +55,26 @@ impl Planner<'_> {
         let yields = faults
             .iter()
             .any(|fault| matches!(fault, Fault::RouteShared { .. } | Fault::ModelNotFound));
-        let wanted = self.has_contributors(model) && !yields;
-
         // Without a route it stays on the one it had, and must still follow every revocation.
         let current = existing.and_then(|output| output.slot.route.as_deref());
+        let leaving = current.filter(|route| standing.route.as_deref() != Some(route));
+        let wanted = self.has_contributors(model)
+            && !yields
+            && match leaving.and_then(|route| self.successor(model, route)) {
+                // Another model has that route now. Moving on must wait until its AuthPolicy is there.
+                Some(next) => standing.route.is_some() && self.world.output_of(&next).is_some(),
+                None => true,
+            };
         let route = if wanted { standing.route.as_deref().or(current) } else { current };
         let put = |route, policies| {
             let document = Document::new(model, route, policies, self.config, self.installation);
             existing.is_none_or(|output| differs(output, &document)).then_some(Write::Put(document))
         };
-        let unclaimed = |output| naming.is_empty() && !self.knows_a_contributor(output);
         let mut orphan = false;
         let write = match (existing, route) {
             (Some(output), _) if !output.is_managed() => None,
             // Perhaps another controller's, with policies in a namespace that we do not watch.
-            (Some(output), _) if !output.recorded && unclaimed(output) => None,
+            (Some(output), _) if !output.recorded && naming.is_empty() => None,
             (_, Some(route)) if wanted => put(route, &admitted),
             (None, _) => None,
             (Some(output), Some(route)) => match self.successor(model, route) {
@@ -82,10 +87,12 @@ impl Planner<'_> {
                 {
                     put(route, &[])
                 }
-                None if !yields && unclaimed(output) => {
+                None if !yields && naming.is_empty() && !self.knows_a_contributor(output) => {
                     orphan = true;
                     put(route, &[])
                 }
+                // Somebody's finalizer holds it, so all that we can do is to empty it.
+                _ if output.terminating => put(route, &[]),
                 _ => Some(Write::Delete),
             },
             (Some(_), None) => Some(Write::Delete),

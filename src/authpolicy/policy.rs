@@ -42,7 +42,9 @@ impl Controller {
         let lingers = || {
             let all = outputs.range(&Slot::default(), |_| true);
             all.iter().any(|(_, output)| {
-                output.is_managed() && output.contributors().any(|name| name == policy.name)
+                output.recorded
+                    && output.is_managed()
+                    && output.contributors().any(|name| name == policy.name)
             })
         };
         outputs.is_not_served()

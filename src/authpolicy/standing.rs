@@ -55,7 +55,7 @@ impl Fault {
             Self::TooManySubjects => ("TooManySubjects", "this policy's subjects do not fit beside the others', so it grants nothing; name groups rather than users".to_owned()),
             Self::NameConflict => ("NameConflict", format!("the AuthPolicy {ours} is not hostmark's; remove or rename it")),
             Self::Unmanaged => ("Unmanaged", format!("{ours} is not kept up to date; remove its annotation opendatahub.io/managed")),
-            Self::RouteShared { holder } => ("RouteShared", format!("its route is also that of the older model {holder}, whose policies apply; give each a route of its own")),
+            Self::RouteShared { holder } => ("RouteShared", format!("its route is also that of the older model {holder}, which comes first; give each a route of its own")),
             Self::RivalPolicy(rival) => ("ConflictingAuthPolicy", format!("the AuthPolicy {rival} targets its route too, and Kuadrant enforces only the newer; remove {rival}")),
             Self::SeveralRoutes { unprotected } => ("SeveralRoutes", format!("the HTTPRoute {unprotected} matches it too and is not protected; leave one route")),
             Self::UnknownModelKind => ("UnknownModelKind", "set its spec.modelRef.kind to LLMInferenceService or ExternalModel".to_owned()),

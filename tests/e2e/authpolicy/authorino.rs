@@ -48,7 +48,9 @@ async fn on_real_authorino_the_table_holds_and_caches_hit() {
         install.api.create(&configs, &auth_config(&rules, host, &url)).await;
     }
     let port = start(&install).await;
-    for (request, expected) in [&table[0], &table[9]] {
+    for (request, expected) in
+        [true, false].map(|up| table.iter().find(|row| row.0.maas_api_up == up).unwrap())
+    {
         eventually(async || check(port, request).await, |answer| answer == expected).await;
     }
 

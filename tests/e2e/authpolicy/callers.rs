@@ -26,6 +26,10 @@ pub fn maas_api(url: &str, body: &Value) -> Option<Value> {
             "mallory" => ("mallory", json!(["staff,science", "Science"]), "gold"),
             "lapsed" => ("alice", json!(null), "lapsed"),
             "garbled" => return None,
+            // All but `auth-valid` would admit this one.
+            "expired" => {
+                return Some(json!({"valid": false, "username": "alice", "subscription": "gold"}));
+            }
             _ => return Some(json!({"valid": false, "reason": "revoked"})),
         };
         let valid = json!({"valid": true, "userId": key, "keyId": key, "username": name, "subscription": subscription});
@@ -102,6 +106,7 @@ pub async fn table(install: &Install) -> (Value, Vec<(Request, Value)>) {
             allowed("gold", json!({"userid": AWKWARD, "keyId": "sk-oai-awkward"})),
         ),
         (call("sk-oai-mallory"), denied.clone()),
+        (call("sk-oai-expired"), denied.clone()),
         (call("sk-oai-lapsed"), no_subscription.clone()),
         (call("sk-oai-revoked"), nameless.clone()),
         (call("sk-oai-garbled"), nameless),

@@ -1,6 +1,6 @@
 //! Decisions, not text.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -110,5 +110,12 @@ fn different_callers_never_share_a_cache_key() {
         let [by_key, by_token] = [true, false]
             .map(|by_key| credential_key(&input(by_key, "Bearer sk-oai-key", &[], "")));
         assert_ne!(by_key, by_token);
+
+        let validation_key = compile(key("metadata", "apiKeyValidation"));
+        let keys = ["sk-oai-a", "sk-oai-A", "sk-oai-a|", "sk-oai-Bearer a"]
+            .map(|key| json!({"request": {"headers": {"authorization": format!("Bearer {key}")}}}));
+        let tokens = ["a", "A", "a|"].map(|name| input(false, name, &[], ""));
+        assert_eq!(keys.iter().map(validation_key).collect::<HashSet<_>>().len(), 4);
+        assert_eq!(keys.iter().chain(&tokens).map(credential_key).collect::<HashSet<_>>().len(), 7);
     }
 }

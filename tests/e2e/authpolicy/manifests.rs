@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Output, Run, Scratch, hostmark, repo, yaml_documents};
+use crate::harness::{Output, Run, Scratch, hostmark, repo, with, yaml_documents};
 
 pub const MAAS: &str = "maas.opendatahub.io/v1alpha1";
 
@@ -71,6 +71,13 @@ fn review_says_what_is_missing_or_wrong() {
     review(&json!({}), std::slice::from_ref(&both))
         .says("warning: MaaSAuthPolicy \"p\": model \"llm/a\": there is no such")
         .ok();
+    for subjects in
+        [json!({"users": ["alice", 1]}), json!({"groups": ["staff"]}), json!({"user": ["alice"]})]
+    {
+        review(&json!({}), &[with(&both, json!({"spec": {"subjects": subjects}}))])
+            .exits(1)
+            .says("spec.subjects is malformed");
+    }
     let [a, b] = ["a", "b"].map(|name| model(name, "LLMInferenceService", "shared"));
     review(&json!({}), &[both, a, b, route("r", "shared")])
         .exits(1)

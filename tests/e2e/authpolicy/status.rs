@@ -82,6 +82,52 @@ async fn two_models_on_a_route_are_never_united_and_never_leave_it_open() {
 }
 
 #[tokio::test]
+async fn a_model_that_leaves_a_route_hands_it_over() {
+    let rig = Rig::new().await;
+    let _controller = rig.controller();
+    let point = async |model: &str, service: &str| {
+        rig.api
+            .patch(
+                &format!("{}/{model}", rig.models()),
+                json!({"spec": {"modelRef": {"name": service}}}),
+            )
+            .await
+    };
+    rig.serve("a").await;
+    rig.api.create(&rig.routes(), &route("new", "new")).await;
+    rig.api.create(&rig.models(), &model("b", "LLMInferenceService", "a")).await;
+    rig.grant("for-a", &["a"], &["alice"]).await;
+    rig.admits("a", &["alice"]).await;
+    rig.grant("for-b", &["b"], &["bob"]).await;
+    rig.reports("for-b", "Failed", "RouteShared").await;
+
+    let changes = rig.watch_outputs().await;
+    point("a", "new").await;
+    let events = changes.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+    let before: Vec<_> = events
+        .take_while(|event| {
+            std::future::ready(event["object"]["spec"]["targetRef"]["name"] != "new")
+        })
+        .collect()
+        .await;
+    assert!(before.iter().any(|event| event["type"] == "ADDED"), "it left before the other came");
+    rig.admits("a", &["alice"]).await;
+
+    // With no route of its own, it must not go on governing one that is now another's.
+    point("a", "nowhere").await;
+    rig.reports("for-a", "Pending", "RouteNotFound").await;
+    point("b", "new").await;
+    rig.has_no_output("a").await;
+
+    // Held by somebody's finalizer, it is emptied instead.
+    rig.api
+        .patch(&rig.output("b"), json!({"metadata": {"finalizers": ["example.com/hold"]}}))
+        .await;
+    rig.revoke("for-b").await;
+    assert_eq!(users(&rig.api.get(&rig.output("b")).await), [""; 0]);
+}
+
+#[tokio::test]
 async fn an_oversized_policy_grants_nothing_and_blocks_nobody() {
     let rig = Rig::new().await;
     let _controller = rig.controller();
