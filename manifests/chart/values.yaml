@@ -4,7 +4,7 @@ config:
   # Required for the webhook. A host is <prefix>-<tenant hash>.<baseDomain>.
   baseDomain: ""
   # `installation` is the release's full name unless you set it.
-  # `bridge.enabled` or `authPolicy.enabled` adds the controller.
+  # `bridge.enabled`, `authPolicy.enabled` or `oauth.enabled` adds the controller.
   # A list of your own replaces this one.
   kinds:
     - group: infrastructure.kedge.faros.sh
@@ -31,6 +31,10 @@ kcp:
   # The APIExport's name. Empty: that of config.kcp.endpointSlice.
   exportName: ""
 
+crds:
+  # With config.oauth.enabled, install the CRD of OAuthClient. An uninstall leaves it in place.
+  install: true
+
 image:
   # No image is published yet: name one that you built.
   repository: hostmark
@@ -49,7 +53,7 @@ log:
   level: info
 
 webhook:
-  # false leaves the webhook out, for a release that runs only config.authPolicy.
+  # false leaves the webhook out, for a release that runs only config.authPolicy or config.oauth.
   enabled: true
   replicas: 2
   # Register /admit alone, in place of /mutate and /validate. That saves a call on each write, but
@@ -130,7 +134,7 @@ webhook:
   # Empty: prefer different nodes and zones.
   topologySpreadConstraints: []
 
-# Runs when config.bridge.enabled or config.authPolicy.enabled is true.
+# Runs when config.bridge.enabled, config.authPolicy.enabled or config.oauth.enabled is true.
 controller:
   # One leads, and the others stand by.
   replicas: 2
@@ -140,6 +144,9 @@ controller:
     # A Secret in the release's namespace, whose entry `kubeconfig` reaches the runtime cluster.
     # Its other entries appear beside that file. Empty: apps run on this cluster.
     kubeconfigSecret: ""
+  # Secrets in the release's namespace with the files that config.identityProviders names. Each
+  # appears whole at /etc/hostmark/providers/<name>. The webhook needs none of them.
+  providerSecrets: []
   # More flags for `hostmark controller`.
   extraArgs: []
   terminationGracePeriodSeconds: 30

@@ -21,8 +21,12 @@
 {{ if and (include "hostmark.home" .) (.Values.config.authPolicy).enabled }}true{{ end }}
 {{- end }}
 
+{{- define "hostmark.oauth.enabled" -}}
+{{ if and (include "hostmark.home" .) (.Values.config.oauth).enabled }}true{{ end }}
+{{- end }}
+
 {{- define "hostmark.controller.enabled" -}}
-{{ or (include "hostmark.bridge.enabled" .) (include "hostmark.authPolicy.enabled" .) }}
+{{ or (include "hostmark.bridge.enabled" .) (include "hostmark.authPolicy.enabled" .) (include "hostmark.oauth.enabled" .) }}
 {{- end }}
 
 {{/* It holds the webhook configurations. kcp reads them only from the provider's workspace. */}}

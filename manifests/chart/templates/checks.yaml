@@ -7,8 +7,8 @@
 {{- if not (or $webhook.enabled .Values.runtimeOnly) }}
   {{- if or .Values.providerOnly (.Values.config.bridge).enabled }}
     {{- fail "webhook.enabled is false, but config.bridge.enabled and providerOnly need the webhook" }}
-  {{- else if not (.Values.config.authPolicy).enabled }}
-    {{- fail "webhook.enabled is false, so nothing would run: set config.authPolicy.enabled=true" }}
+  {{- else if not (or (.Values.config.authPolicy).enabled (.Values.config.oauth).enabled) }}
+    {{- fail "webhook.enabled is false, so nothing would run: set config.authPolicy.enabled=true or config.oauth.enabled=true" }}
   {{- end }}
 {{- else if not .Values.runtimeOnly }}
   {{- include "hostmark.tls.check" . }}

@@ -56,6 +56,9 @@ spec:
             {{- if $controller.kcpKubeconfigSecret }}
             - {name: kcp, mountPath: /etc/hostmark/kcp, readOnly: true}
             {{- end }}
+            {{- range $i, $secret := $controller.providerSecrets }}
+            - {name: provider-{{ $i }}, mountPath: /etc/hostmark/providers/{{ $secret }}, readOnly: true}
+            {{- end }}
       volumes:
         - name: config
           configMap:
@@ -69,5 +72,11 @@ spec:
         - name: kcp
           secret:
             secretName: {{ quote . }}
+        {{- end }}
+        {{- /* By position: a Secret's name may be too long for a volume's, or hold a dot. */}}
+        {{- range $i, $secret := $controller.providerSecrets }}
+        - name: provider-{{ $i }}
+          secret:
+            secretName: {{ quote $secret }}
         {{- end }}
 {{- end }}

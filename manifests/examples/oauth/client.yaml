@@ -1,0 +1,13 @@
+apiVersion: hostmark.dev/v1alpha1
+kind: OAuthClient
+metadata:
+  name: shop
+  namespace: team-a
+spec:
+  providerRef: {name: gitlab}
+  displayName: Shop
+  redirectURIs: [https://shop.team-a.example.com/oauth2/callback]
+  scopes: [openid, email]
+  # Gets the keys application_id and secret.
+  secretName: shop-oauth
+  renewalPeriodDays: 30
