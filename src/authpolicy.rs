@@ -35,8 +35,8 @@ use self::{
     world::World,
 };
 use crate::{
-    cluster::{Address, Cluster, Error, Selector, Watch},
-    reconcile::{Changed, Installation, Key, Metrics, Next, Queue, RESYNC},
+    cluster::{Address, Cluster, Selector, Watch},
+    reconcile::{Changed, Installation, Key, Metrics, Queue, RESYNC},
 };
 
 const CONTROLLER: &str = "authPolicy";
@@ -78,10 +78,10 @@ pub async fn run(mut settings: Settings, cluster: Cluster, metrics: Metrics) {
         this.world.started().await;
         tokio::join!(
             model_workers.run(|key, _| async move {
-                this.finish(&key, this.reconcile_model(&(&key).into()).await)
+                this.metrics.finished(CONTROLLER, &key, this.reconcile_model(&(&key).into()).await)
             }),
             policy_workers.run(|key, _| async move {
-                this.finish(&key, this.reconcile_policy(&key.name).await)
+                this.metrics.finished(CONTROLLER, &key, this.reconcile_policy(&key.name).await)
             }),
         )
     };
@@ -91,19 +91,6 @@ pub async fn run(mut settings: Settings, cluster: Cluster, metrics: Metrics) {
 impl Controller {
     fn standings(&self) -> MutexGuard<'_, HashMap<ModelKey, Arc<Standing>>> {
         self.standings.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn finish(&self, key: &Key, result: Result<Next, Error>) -> Next {
-        let (outcome, next) = match result {
-            Ok(next) => ("Reconciled", next),
-            Err(error) if error.is_conflict() => ("Retried", Next::Retry),
-            Err(error) => {
-                tracing::warn!(object = %key, %error, "cannot reconcile");
-                ("Failed", Next::Retry)
-            }
-        };
-        self.metrics.reconciled(CONTROLLER, outcome);
-        next
     }
 
     async fn follow(&self) {

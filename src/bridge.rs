@@ -12,12 +12,12 @@
 mod apply;
 mod claims;
 mod config;
-mod consumers;
 mod copy;
 mod instance;
 mod observe;
 mod outcome;
 mod plan;
+mod platform;
 mod reconciler;
 mod shard;
 mod source;
@@ -31,7 +31,7 @@ use std::{
 use hostmark_webhook::{Kinds, Tenancy};
 use tokio::sync::watch;
 
-pub use self::config::Config;
+pub use self::{config::Config, platform::Platform};
 use self::{copy::Copy, shard::Shard};
 use crate::{
     cluster::{Cluster, Resource, Selector, Shards, Watch},
@@ -46,6 +46,9 @@ pub struct Settings {
     pub installation: Installation,
     pub tenancy: Tenancy,
     pub kinds: Arc<Kinds>,
+    pub platform: Option<Platform>,
+    /// How often each client in Dex is looked at, as Dex cannot be watched.
+    pub poll_interval: Duration,
     pub watch_renewal: Duration,
     pub orphan_grace: Duration,
 }
@@ -135,7 +138,9 @@ impl Bridge {
     /// Looks at everything again when the runtime cluster falls or returns, and now and then.
     async fn resync(&self) {
         let mut up = self.runtime_up.clone();
-        while !matches!(tokio::time::timeout(RESYNC, up.changed()).await, Ok(Err(_))) {
+        let interval =
+            if self.settings.platform.is_some() { self.settings.poll_interval } else { RESYNC };
+        while !matches!(tokio::time::timeout(interval, up.changed()).await, Ok(Err(_))) {
             for shard in self.shards() {
                 shard.enqueue(&Key::default());
             }

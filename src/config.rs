@@ -5,12 +5,19 @@ mod checked;
 use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
-use hostmark_webhook::{Admission, Domain, Kinds, Tenancy};
+use hostmark_webhook::{Admission, Domain, Kinds, Platform, Tenancy};
 use serde::{Deserialize, Deserializer};
 
 pub use self::checked::Name;
 pub(crate) use self::checked::checked_string;
-use crate::{authpolicy, bridge, cli::ConfigArgs, files, kcp, reconcile::Installation};
+use crate::{
+    authpolicy, bridge,
+    cli::ConfigArgs,
+    files,
+    idp::{Providers, dex},
+    kcp, oauth,
+    reconcile::Installation,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -29,6 +36,10 @@ pub struct Config {
     pub bridge: bridge::Config,
     #[serde(deserialize_with = "or_default")]
     pub auth_policy: authpolicy::Config,
+    #[serde(deserialize_with = "or_default")]
+    pub oauth: oauth::Config,
+    #[serde(deserialize_with = "or_default")]
+    pub identity_providers: Providers,
 }
 
 #[derive(Default, Deserialize)]
@@ -46,8 +57,22 @@ impl Config {
 
     fn read(path: &Path) -> Result<Self> {
         let config: Self = files::Source::read(path)?.single_document()?;
-        config.bridge.check(config.tenancy).with_context(|| path.display().to_string())?;
+        config.check().with_context(|| path.display().to_string())?;
         Ok(config)
+    }
+
+    /// What no section can judge alone.
+    fn check(&self) -> Result<()> {
+        self.bridge.check(self.tenancy)?;
+        self.oauth.check(&self.identity_providers)?;
+        self.platform_provider().map(drop)
+    }
+
+    pub fn platform_provider(&self) -> Result<Option<&dex::Config>> {
+        let named = self.bridge.platform.as_ref().filter(|_| self.bridge.enabled);
+        named
+            .map(|named| self.identity_providers.dex(&named.provider).context("bridge.platform"))
+            .transpose()
     }
 
     pub fn admission(&self) -> Result<Admission> {
@@ -60,6 +85,9 @@ impl Config {
         admission.tenancy = self.tenancy;
         admission.kinds = self.kinds.clone();
         admission.finalizer = self.bridge.enabled.then(|| self.bridge.finalizer().to_owned());
+        admission.platform = self
+            .platform_provider()?
+            .map(|dex| Platform::new(self.installation.as_str(), &dex.issuer_url));
         Ok(admission)
     }
 }

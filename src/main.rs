@@ -8,7 +8,9 @@ mod cluster;
 mod cmd;
 mod config;
 mod files;
+mod idp;
 mod kcp;
+mod oauth;
 mod process;
 mod reconcile;
 

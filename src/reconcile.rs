@@ -2,6 +2,7 @@
 
 mod cache;
 mod conditions;
+pub mod consumers;
 mod events;
 mod metrics;
 mod owner;

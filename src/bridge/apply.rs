@@ -5,14 +5,17 @@ use serde_json::{Value, json};
 
 use super::{
     config::SECRET_KEY,
-    consumers,
-    copy::{self, ADOPTED, Copy, PLACED_IN, RESTART_PENDING, Standing},
+    copy::{self, ADOPTED, Copy, ISSUED, PLACED_IN, Standing},
+    instance::Mode,
     observe::Live,
     outcome::Outcome,
     plan::Step,
     reconciler::Reconciler,
 };
-use crate::cluster::{Error, Object, Resource};
+use crate::{
+    cluster::{Error, Object, Resource},
+    reconcile::consumers::{self, RESTART_PENDING},
+};
 
 pub enum Halt {
     /// The step was refused, and the condition should say so.
@@ -34,19 +37,28 @@ impl Reconciler<'_> {
                         self.set_finalizer(&live.object, *step == Step::AddFinalizer).await?;
                     continue;
                 }
+                Step::CreateClient(_) | Step::RedirectClient(_) | Step::DeleteClient => {
+                    self.tell_provider(step, &live.value).await.map_err(Halt::Fault)?;
+                    continue;
+                }
                 Step::CreateNamespace => ("creating the namespace", self.create_namespace().await),
                 Step::Create => {
-                    let written = self.write(None, Some(&live.value), false).await;
+                    let written = self.write(None, Some(live), false).await;
                     ("creating the Secret", written.map(|copy| current = Some(copy)))
                 }
                 Step::Update { copy, value, restart } => {
-                    let written =
-                        self.write(Some(copy), value.then_some(&live.value), *restart).await;
+                    let written = self.write(Some(copy), value.then_some(live), *restart).await;
                     ("updating the Secret", written.map(|copy| current = Some(copy)))
                 }
                 Step::RestartConsumers => {
+                    let Some(Copy { namespace, version, restart_pending: Some(token), .. }) =
+                        &current
+                    else {
+                        continue;
+                    };
+                    let address = copy::address(self.key, namespace);
                     let restart =
-                        consumers::restart(&self.bridge.runtime, self.key, current.as_ref());
+                        consumers::restart(&self.bridge.runtime, &address, version, token);
                     ("restarting the Deployments that read the Secret", restart.await)
                 }
                 Step::Delete(copy) => {
@@ -90,7 +102,7 @@ impl Reconciler<'_> {
     async fn write(
         &self,
         existing: Option<&Copy>,
-        value: Option<&Vec<u8>>,
+        value: Option<&Live>,
         restart: bool,
     ) -> Result<Copy, Error> {
         let owner = self.settings.installation.owner(self.key);
@@ -107,11 +119,20 @@ impl Reconciler<'_> {
             .iter()
             .flat_map(|copy| &copy.stray_keys)
             .map(|key| (key.as_str(), Value::Null));
-        let value = value.map(|value| (SECRET_KEY, json!(ByteString(value.clone()))));
+        let mut annotations: Value = annotations.into_iter().flatten().collect();
+        // In the same write as the value, so that the mark can never be on a tenant's secret.
+        match value {
+            Some(live) if live.seen.instance.mode == Mode::Platform => {
+                annotations[ISSUED] = "true".into()
+            }
+            Some(_) if existing.is_some() => annotations[ISSUED] = Value::Null,
+            _ => {}
+        }
+        let value = value.map(|live| (SECRET_KEY, json!(ByteString(live.value.clone()))));
 
         let address = copy::address(self.key, &self.namespace);
         let secret = json!({
-            "metadata": {"name": address.name, "labels": labels, "annotations": annotations.into_iter().flatten().collect::<Value>()},
+            "metadata": {"name": address.name, "labels": labels, "annotations": annotations},
             "data": strays.chain(value.clone()).collect::<Value>(),
         });
         let written = match existing {

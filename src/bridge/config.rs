@@ -26,6 +26,13 @@ pub struct Config {
     pub source: Source,
     finalizer: Option<QualifiedName>,
     labels: Labels,
+    pub platform: Option<PlatformRef>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PlatformRef {
+    pub provider: Name,
 }
 
 #[derive(Clone, Default, Deserialize)]

@@ -5,15 +5,15 @@ use hostmark_webhook::names::credentials_secret_name;
 use super::{Settings, config::SECRET_KEY, source::Digest};
 use crate::{
     cluster::{Address, Object, Resource},
-    reconcile::{Claim, Key, Owner},
+    reconcile::{Claim, Key, Owner, consumers::RESTART_PENDING},
 };
 
 /// Marks a Secret that kedge made. Whatever else it holds is not ours to remove.
 pub const ADOPTED: &str = "hostmark.dev/adopted";
 /// The namespace in which we wrote it, which tells our copy from somebody's clone of it.
 pub const PLACED_IN: &str = "hostmark.dev/placed-in";
-/// Holds a random token from the write that changed the value until its consumers have rolled.
-pub const RESTART_PENDING: &str = "hostmark.dev/restart-pending";
+/// Marks a value that we made for a client in Dex, as against one that a tenant supplied.
+pub const ISSUED: &str = "hostmark.dev/issued";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Copy {
@@ -24,6 +24,7 @@ pub struct Copy {
     pub value: Option<Digest>,
     /// Keys that somebody added.
     pub stray_keys: Vec<String>,
+    pub issued: bool,
     pub immutable: bool,
     pub terminating: bool,
     pub restart_pending: Option<String>,
@@ -69,8 +70,7 @@ impl Copy {
         let standing = match owner.claim_to(secret) {
             Claim::Ours
                 if labelled
-                    && owner.labels().into_iter().all(has)
-                    && Owner::recorded_on(secret).is_some()
+                    && owner.marks_are_on(secret)
                     && secret.annotation(PLACED_IN) == Some(secret.namespace()) =>
             {
                 Standing::Ours
@@ -95,6 +95,7 @@ impl Copy {
             standing,
             value,
             stray_keys: if keeps_its_data { Vec::new() } else { data.into_keys().collect() },
+            issued: secret.annotation(ISSUED).is_some(),
             immutable: secret.immutable.parse().unwrap_or(false),
             terminating: secret.is_terminating(),
             restart_pending: secret.annotation(RESTART_PENDING).map(str::to_owned),

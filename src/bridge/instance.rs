@@ -17,6 +17,9 @@ pub const SOURCE_KEY: &str = "hostmark.dev/source-key";
 pub struct Instance {
     pub mode: Mode,
     pub source_key: Option<String>,
+    /// Only under platform sign-on, where they make the redirect.
+    pub host: Option<String>,
+    pub prefix: Option<String>,
     pub terminating: bool,
     pub has_finalizer: bool,
     pub generation: Option<i64>,
@@ -29,6 +32,8 @@ pub enum Mode {
     None,
     Byo,
     Platform,
+    /// `platform`, where no provider is configured.
+    Unsupported,
     Unknown,
 }
 
@@ -50,8 +55,17 @@ impl Instance {
 
     pub fn read(object: &Object, kind: &Kind, settings: &Settings) -> Self {
         let root = kind.root_keys().skip(1).fold(object.spec.clone(), |part, key| part.get(key));
+        let mode = match Mode::of(&root.get("oidc")) {
+            Mode::Platform if settings.platform.is_none() => Mode::Unsupported,
+            mode => mode,
+        };
+        let exposed = |field| {
+            (mode == Mode::Platform).then(|| root.get("expose").get(field).parse::<String>())?
+        };
         Self {
-            mode: Mode::of(&root.get("oidc")),
+            mode,
+            host: exposed("fqdn"),
+            prefix: exposed("hostnamePrefix").filter(|prefix| !prefix.is_empty()),
             source_key: object.annotation(SOURCE_KEY).map(str::to_owned),
             terminating: object.is_terminating(),
             has_finalizer: object
@@ -64,7 +78,7 @@ impl Instance {
     }
 
     pub fn wants_copy(&self) -> bool {
-        self.mode == Mode::Byo && !self.terminating
+        matches!(self.mode, Mode::Byo | Mode::Platform) && !self.terminating
     }
 }
 

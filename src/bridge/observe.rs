@@ -6,7 +6,7 @@ use super::{
     copy::{self, Copy},
     instance::{Instance, Mode},
     outcome::Outcome,
-    plan::{Namespace, Observed, Runtime},
+    plan::{Client, Namespace, Observed, Runtime},
     reconciler::Reconciler,
     source::{self, Digest, Source},
 };
@@ -23,6 +23,9 @@ impl Reconciler<'_> {
     /// `None` where the caches cannot tell.
     pub fn observe_cached(&self, instance: &Instance) -> Option<Observed> {
         let Self { bridge, shard, key, settings, .. } = *self;
+        if instance.mode == Mode::Platform {
+            return None;
+        }
         let source = shard.sources.get(&Source::place(key, settings));
         let may_read = shard.may_read(&key.tenant);
         let source = match may_read {
@@ -39,7 +42,7 @@ impl Reconciler<'_> {
             return None;
         };
         (source_is_known || !instance.wants_copy())
-            .then(|| self.observed(instance.clone(), source, runtime))
+            .then(|| self.observed(instance.clone(), source, runtime, Client::Current))
     }
 
     /// `None` if the instance is gone.
@@ -48,10 +51,21 @@ impl Reconciler<'_> {
             return Ok(None);
         };
         let instance = Instance::read(&object, self.watched.kind(self.bridge), self.settings);
-        let (source, runtime) =
-            tokio::join!(self.live_source(&instance), self.live_runtime(&instance));
-        let (source, value) = source?;
-        Ok(Some(Live { seen: self.observed(instance, source, runtime), object, value }))
+        let (source, value, client, runtime) = if let Some(platform) = &self.settings.platform
+            && instance.mode == Mode::Platform
+            && instance.wants_copy()
+        {
+            let runtime = self.live_runtime(&instance).await;
+            let target = runtime.as_ref().ok().and_then(|runtime| runtime.target.as_ref());
+            let (source, value, client) = self.issue(platform, &instance, target).await?;
+            (source, value, client, runtime)
+        } else {
+            let (source, runtime) =
+                tokio::join!(self.live_source(&instance), self.live_runtime(&instance));
+            let (source, value) = source?;
+            (source, value, Client::Current, runtime)
+        };
+        Ok(Some(Live { seen: self.observed(instance, source, runtime, client), object, value }))
     }
 
     fn observed(
@@ -59,12 +73,14 @@ impl Reconciler<'_> {
         instance: Instance,
         source: Result<Digest, Outcome>,
         runtime: Result<Runtime, Outcome>,
+        client: Client,
     ) -> Observed {
         let contested = self.shard.is_contested(self.key, self.bridge);
         Observed {
             instance,
             source,
             runtime,
+            client,
             contested,
             restart_consumers: self.settings.config.restart_consumers,
         }

@@ -20,6 +20,8 @@ pub enum Outcome {
     SecretBridged,
     PlatformUnsupported,
     UnknownMode,
+    HostNotValid,
+    ProviderUnreachable,
     SourceMissing,
     SourceForbidden,
     ClaimNotAccepted,
@@ -55,6 +57,7 @@ impl Outcome {
             self,
             Self::SourceForbidden
                 | Self::NameConflict(_)
+                | Self::ProviderUnreachable
                 | Self::CopyImmutable
                 | Self::NamespaceNotAllowed
                 | Self::RuntimeUnreachable
@@ -93,6 +96,8 @@ impl Outcome {
                 "PlatformSSOUnsupported",
                 "this installation has no platform sign-on; set oidc.mode to byo".to_owned(),
             ),
+            Self::HostNotValid => ("HostNotValid", "platform sign-on needs a host that hostmark gave this app; expose it, or move it with the annotation hostmark.dev/rehost".to_owned()),
+            Self::ProviderUnreachable => ("ProviderUnreachable", format!("a call to the platform's identity provider failed; hostmark keeps trying, and if this lasts, {ask} check its log")),
             Self::UnknownMode => {
                 ("UnknownMode", "oidc.mode is not understood; set it to none or byo".to_owned())
             }

@@ -13,9 +13,19 @@ pub struct Observed {
     /// The value to copy, or why there is none.
     pub source: Result<Digest, Outcome>,
     pub runtime: Result<Runtime, Outcome>,
+    pub client: Client,
     /// Another instance may lay claim to the same Secret.
     pub contested: bool,
     pub restart_consumers: bool,
+}
+
+/// How the app's client in Dex stands, with the redirect that it should have.
+#[derive(Clone)]
+pub enum Client {
+    /// Or not wanted.
+    Current,
+    Missing(String),
+    Misdirected(String),
 }
 
 #[derive(Clone, Default)]
@@ -55,6 +65,9 @@ pub enum Step {
         restart: bool,
     },
     RestartConsumers,
+    CreateClient(String),
+    RedirectClient(String),
+    DeleteClient,
     Delete(Copy),
     RemoveFinalizer,
 }
@@ -79,6 +92,14 @@ fn provide(seen: &Observed, steps: &mut Vec<Step>) -> Result<Outcome, Outcome> {
     if runtime.namespace == Namespace::NotAllowed {
         return Err(Outcome::NamespaceNotAllowed);
     }
+    if seen.instance.mode == Mode::Byo && own_copies(runtime).any(|copy| copy.issued) {
+        steps.push(Step::DeleteClient);
+        if let Err(fault) = &seen.source {
+            // They hold the secret of a client that is no more.
+            steps.extend(deletions(own_copies(runtime).filter(|copy| copy.issued)));
+            return Err(fault.clone());
+        }
+    }
     if let Some(copy) = &runtime.target {
         refresh(seen, copy, steps)?;
     } else {
@@ -90,8 +111,19 @@ fn provide(seen: &Observed, steps: &mut Vec<Step>) -> Result<Outcome, Outcome> {
     }
     // A source that is gone revokes nothing: the app keeps whichever copy it has.
     seen.source.clone()?;
+    match &seen.client {
+        Client::Current => {}
+        Client::Missing(redirect) => steps.push(Step::CreateClient(redirect.clone())),
+        Client::Misdirected(redirect) => steps.push(Step::RedirectClient(redirect.clone())),
+    }
     steps.extend(deletions(&runtime.strays));
+    // Last, so that a Deployment which cannot be rolled keeps no client from being made.
+    steps.sort_by_key(|step| *step == Step::RestartConsumers);
     Ok(Outcome::SecretBridged)
+}
+
+fn own_copies(runtime: &Runtime) -> impl Iterator<Item = &Copy> {
+    runtime.target.iter().filter(|copy| copy.is_ours()).chain(&runtime.strays)
 }
 
 fn refresh(seen: &Observed, copy: &Copy, steps: &mut Vec<Step>) -> Result<(), Outcome> {
@@ -100,7 +132,9 @@ fn refresh(seen: &Observed, copy: &Copy, steps: &mut Vec<Step>) -> Result<(), Ou
         Standing::Adoptable if seen.contested => return Err(Outcome::NameConflict(None)),
         _ => {}
     }
-    let value = seen.source.as_ref().is_ok_and(|wanted| copy.value != Some(*wanted));
+    let value = seen.source.as_ref().is_ok_and(|wanted| {
+        copy.value != Some(*wanted) || copy.issued != (seen.instance.mode == Mode::Platform)
+    });
     let restart = value && seen.restart_consumers;
     let data = value || !copy.stray_keys.is_empty();
 
@@ -120,11 +154,14 @@ fn refresh(seen: &Observed, copy: &Copy, steps: &mut Vec<Step>) -> Result<(), Ou
 fn withdraw(seen: &Observed, steps: &mut Vec<Step>) -> Result<Outcome, Outcome> {
     let Instance { mode, terminating, has_finalizer, .. } = seen.instance;
     // The webhook adds the finalizer for `platform`, and would put it straight back.
-    let release = has_finalizer && (terminating || mode != Mode::Platform);
+    let release = has_finalizer && (terminating || mode != Mode::Unsupported);
     match &seen.runtime {
         Err(fault) if release => return Err(fault.clone()),
         Err(_) => {}
         Ok(runtime) => {
+            if (release && mode == Mode::Platform) || own_copies(runtime).any(|copy| copy.issued) {
+                steps.push(Step::DeleteClient);
+            }
             // An app that was deleted during the takeover never had the chance to adopt.
             let inherited = has_finalizer
                 && mode == Mode::Byo
@@ -141,9 +178,9 @@ fn withdraw(seen: &Observed, steps: &mut Vec<Step>) -> Result<Outcome, Outcome> 
     }
     Ok(match mode {
         _ if terminating => Outcome::Released,
-        Mode::Platform => Outcome::PlatformUnsupported,
+        Mode::Unsupported => Outcome::PlatformUnsupported,
         Mode::Unknown => Outcome::UnknownMode,
-        Mode::None | Mode::Byo => Outcome::GateDisabled,
+        Mode::None | Mode::Byo | Mode::Platform => Outcome::GateDisabled,
     })
 }
 

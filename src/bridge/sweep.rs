@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use tokio::time::{Instant, sleep};
 
-use super::{Bridge, copy, shard::Shard};
+use super::{Bridge, copy, platform, shard::Shard};
 use crate::reconcile::{Cache, Key, Suspects};
 
 impl Bridge {
@@ -42,7 +42,17 @@ impl Bridge {
             return;
         }
         let address = copy::address(&owner, &copy.namespace);
-        match self.runtime.delete(&address, &copy.uid, &copy.version).await {
+        let remove = async {
+            if let Some(platform) = self.settings.platform.as_ref().filter(|_| copy.issued) {
+                self.runtime.check_fence()?;
+                platform
+                    .dex
+                    .delete(&platform::client_id(&self.settings.installation, &owner))
+                    .await?;
+            }
+            anyhow::Ok(self.runtime.delete(&address, &copy.uid, &copy.version).await?)
+        };
+        match remove.await {
             Ok(()) => {
                 self.metrics.orphans_deleted.inc();
                 tracing::info!(%owner, "swept {address}");

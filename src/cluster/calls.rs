@@ -55,6 +55,16 @@ impl Cluster {
         Self { fence, ..self }
     }
 
+    /// For writes to other systems too.
+    pub fn check_fence(&self) -> Result<(), Error> {
+        match &self.fence {
+            Some(fence) if *fence.borrow() <= Instant::now() => {
+                Err(Error::Unreachable("no longer the leader".to_owned()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Asks for something that every user may see.
     pub async fn ping(&self) -> Result<(), Error> {
         self.read::<IgnoredAny>("/version").await.map(drop)
@@ -173,9 +183,7 @@ impl Cluster {
             .fence
             .as_ref()
             .map_or(now + DEADLINE, |fence| (*fence.borrow()).min(now + DEADLINE));
-        if deadline <= now {
-            return Err(Error::Unreachable("no longer the leader".to_owned()));
-        }
+        self.check_fence()?;
         let request = http::Request::builder()
             .method(method)
             .uri([&self.prefix, &address.path(), suffix].concat())

@@ -17,6 +17,7 @@ use crate::{
     cli,
     cluster::{Access, Cluster, Fence, Health, Resource, Shards},
     config::Config,
+    oauth,
     process::{self, Lease, Process},
     reconcile::Metrics,
 };
@@ -57,8 +58,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, config: Config) -> Result<()> {
-    if !config.bridge.enabled && !config.auth_policy.enabled {
-        let cure = "set bridge.enabled or authPolicy.enabled in the config file";
+    if !config.bridge.enabled && !config.auth_policy.enabled && !config.oauth.enabled {
+        let cure = "set bridge.enabled, authPolicy.enabled or oauth.enabled in the config file";
         return Err(BadUsage(anyhow!("no controller is enabled: {cure}")).into());
     }
     let mut process = Process::start(&args.process).await?;
@@ -84,6 +85,21 @@ pub async fn run(args: Args, config: Config) -> Result<()> {
     let mut controllers = Vec::new();
     if config.bridge.enabled {
         controllers.push(bridge(&args, &config, &shared, &mut process).await.map_err(BadUsage)?);
+    }
+    if config.oauth.enabled {
+        let settings = oauth::Settings {
+            config: config.oauth,
+            installation: config.installation.clone(),
+            restart_consumers: config.bridge.restart_consumers,
+            watch_renewal: args.watch_renewal,
+        };
+        let oauth = oauth::start(
+            settings,
+            &config.identity_providers,
+            shared.home.clone(),
+            shared.metrics.clone(),
+        );
+        controllers.push(oauth.map_err(BadUsage)?.boxed_local());
     }
     if config.auth_policy.enabled {
         let Args { watch_renewal, orphan_grace, .. } = args;
@@ -149,7 +165,17 @@ async fn bridge(
             health: shared.health.clone(),
         },
     };
+    let platform = config.platform_provider()?.map(|dex| {
+        dex.check()?;
+        let admission = config.admission()?;
+        anyhow::Ok(bridge::Platform {
+            dex: dex.clone(),
+            domains: [vec![admission.base_domain], admission.accepted_base_domains].concat(),
+        })
+    });
     let settings = bridge::Settings {
+        platform: platform.transpose()?,
+        poll_interval: config.oauth.poll_interval(),
         config: config.bridge.clone(),
         installation: config.installation.clone(),
         tenancy: config.tenancy,

@@ -49,9 +49,25 @@ impl Verdict {
         !self.holds && before.is_none_or(|before| before.reason != self.reason)
     }
 
-    /// The merge patch that records this. The list is atomic, so it repeats the others' entries.
-    pub fn patch(&self, object: &Object, name: &str, now: Timestamp) -> Value {
+    /// The merge patch that records each verdict under its name. The list is atomic, so it repeats
+    /// the others' entries.
+    pub fn patch_all<'a>(
+        verdicts: impl IntoIterator<Item = (&'a str, &'a Self)>,
+        object: &Object,
+        now: Timestamp,
+    ) -> Value {
         let mut all = conditions(object);
+        for (name, verdict) in verdicts {
+            verdict.record(name, &mut all, object.metadata.generation, now);
+        }
+        json!({"status": {"conditions": all}})
+    }
+
+    pub fn patch(&self, object: &Object, name: &str, now: Timestamp) -> Value {
+        Self::patch_all([(name, self)], object, now)
+    }
+
+    fn record(&self, name: &str, all: &mut Vec<Value>, generation: Option<i64>, now: Timestamp) {
         let position = all.iter().position(|condition| condition["type"] == name);
         let unchanged =
             position.map(|index| &all[index]).filter(|old| old["status"] == self.status());
@@ -61,14 +77,13 @@ impl Verdict {
             "status": self.status(),
             "reason": self.reason,
             "message": self.message,
-            "observedGeneration": object.metadata.generation,
+            "observedGeneration": generation,
             "lastTransitionTime": since.map_or_else(|| format!("{now:.0}"), str::to_owned),
         });
         match position {
             Some(index) => all[index] = ours,
             None => all.push(ours),
         }
-        json!({"status": {"conditions": all}})
     }
 }
 

@@ -12,6 +12,9 @@ use prometheus_client::{
     registry::Registry,
 };
 
+use super::{Key, Next};
+use crate::cluster::Error;
+
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 #[derive(Clone)]
@@ -52,6 +55,25 @@ impl Metrics {
 
     pub fn reconciled(&self, controller: &'static str, outcome: &'static str) {
         self.reconciles.get_or_create(&[("controller", controller), ("outcome", outcome)]).inc();
+    }
+
+    /// Counts and logs how a reconcile ended, and says what follows.
+    pub fn finished(
+        &self,
+        controller: &'static str,
+        key: &Key,
+        result: Result<Next, Error>,
+    ) -> Next {
+        let (outcome, next) = match result {
+            Ok(next) => ("Reconciled", next),
+            Err(error) if error.is_conflict() => ("Retried", Next::Retry),
+            Err(error) => {
+                tracing::warn!(object = %key, %error, "cannot reconcile");
+                ("Failed", Next::Retry)
+            }
+        };
+        self.reconciled(controller, outcome);
+        next
     }
 
     pub fn propagated(&self, took: Duration) {

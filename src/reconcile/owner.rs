@@ -39,6 +39,10 @@ impl TryFrom<String> for Installation {
 }
 
 impl Installation {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     /// Selects all of its outputs.
     pub fn selector(&self) -> String {
         format!("{INSTALLATION_LABEL}={}", self.0)
@@ -104,6 +108,12 @@ impl Owner {
         }
     }
 
+    /// Whether the record and both labels are all there.
+    pub fn marks_are_on(&self, object: &Object) -> bool {
+        Self::recorded_on(object).is_some()
+            && self.labels().iter().all(|(key, value)| object.label(key) == Some(value))
+    }
+
     pub fn labels(&self) -> [(String, String); 2] {
         [
             (INSTALLATION_LABEL.to_owned(), self.installation.0.to_string()),
@@ -120,7 +130,7 @@ impl Owner {
         format!("{OWNER_LABEL}={}", self.id())
     }
 
-    fn id(&self) -> String {
+    pub fn id(&self) -> String {
         let Key { tenant, name, namespace, kind } = &self.key;
         let digest =
             Sha256::digest([&*self.installation.0, tenant, namespace, kind, name].join("/"));

@@ -9,4 +9,5 @@ mod ownership;
 mod rig;
 
 pub use benchmarks::{BRIDGED, reaches};
-pub use rig::{FINALIZER, KEY, reports};
+pub use copying::deployment;
+pub use rig::{FINALIZER, KEY, Rig, reports};

@@ -28,6 +28,13 @@ fn each_mistake_is_located() {
         ("bridge:\n  source: {key: ''}".to_owned(), 2, "letters, digits"),
         ("authPolicy:\n  authzCacheTTL: -1".to_owned(), 2, "or 0 for no cache"),
         ("authPolicy:\n  metadataCacheTTL: -1".to_owned(), 2, "or 0 for no cache"),
+        ("identityProviders:\n- {name: a}".to_owned(), 2, "exactly one of gitlab and dex"),
+        (
+            "identityProviders:\n- {name: a, gitlab: {url: 'http://a', tokenFile: t}}".to_owned(),
+            2,
+            "an https URL",
+        ),
+        ("oauth:\n  pollInterval: soon".to_owned(), 2, "such as 30s"),
         (in_kind("exposure: never"), 3, "optIn"),
         (in_kind("immutable: [name]"), 3, "starting at spec"),
         (in_kind("root: status"), 3, "starting at spec"),

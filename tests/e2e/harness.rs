@@ -16,7 +16,7 @@ mod wait;
 pub use api::Api;
 pub use balancer::Balancer;
 pub use cluster::{Cluster, kubeconfig, shared_path, start_shared};
-pub use double::DoubleWebhook;
+pub use double::{DoubleWebhook, serve_tls};
 pub use front::{Front, Verdict, serve};
 pub use hostmark::{Server, Standalone, hostmark};
 pub use https::Https;

@@ -20,6 +20,7 @@ mod fixtures;
 mod harness;
 mod kcp;
 mod limits;
+mod oauth;
 mod observability;
 mod review;
 mod transport;

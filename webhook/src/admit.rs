@@ -55,6 +55,22 @@ pub struct Admission {
     pub kinds: Arc<Kinds>,
     /// The finalizer for apps whose credentials are bridged, if any are.
     pub finalizer: Option<String>,
+    /// The sign-on for apps of mode `platform`, if there is one.
+    pub platform: Option<Platform>,
+}
+
+/// What the stamps of platform sign-on are made from.
+#[derive(Debug)]
+pub struct Platform {
+    pub(crate) installation: String,
+    pub(crate) issuer_url: String,
+}
+
+impl Platform {
+    /// For this installation's clients at this issuer.
+    pub fn new(installation: &str, issuer_url: &str) -> Self {
+        Self { installation: installation.to_owned(), issuer_url: issuer_url.to_owned() }
+    }
 }
 
 impl Admission {
@@ -66,6 +82,7 @@ impl Admission {
             tenancy: Tenancy::default(),
             kinds: Arc::default(),
             finalizer: None,
+            platform: None,
         }
     }
 

@@ -69,14 +69,13 @@ struct ValidHosts<'a> {
     case: Case<'a>,
     name: &'a str,
     prefix: &'a str,
-    label: String,
+    tenant: &'a str,
 }
 
 impl<'a> ValidHosts<'a> {
     fn of(case: Case<'a>, name: &'a str) -> Result<Self, Refusal> {
         let prefix = case.new.prefix.as_deref().unwrap_or(name);
-        let label = [prefix, "-", &names::tenant_hash(case.tenant()?)].concat();
-        Ok(Self { case, name, prefix, label })
+        Ok(Self { case, name, prefix, tenant: case.tenant()? })
     }
 
     fn domains(&self) -> impl Iterator<Item = &'a Domain> {
@@ -87,14 +86,11 @@ impl<'a> ValidHosts<'a> {
     }
 
     fn under(&self, domain: &Domain) -> String {
-        [&self.label, ".", domain.as_str()].concat()
+        [self.prefix, "-", &names::tenant_hash(self.tenant), ".", domain.as_str()].concat()
     }
 
     fn contains(&self, host: &str) -> bool {
-        self.prefix_fits()
-            && host.split_once('.').is_some_and(|(label, domain)| {
-                label == self.label && self.domains().any(|accepted| accepted.as_str() == domain)
-            })
+        names::is_valid_host(host, self.prefix, self.tenant, self.domains())
     }
 
     fn preferred(&self) -> Result<String, Refusal> {

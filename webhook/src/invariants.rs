@@ -1,10 +1,9 @@
 //! The built-in checks beside the stamps: `immutable` paths and `oidc`.
 
-use hyper::Uri;
-
 use crate::{
     case::Case,
     json::{Json, Type},
+    names::is_issuer_url,
     refusal::{Reason, Refusal, clipped, quoted},
 };
 
@@ -42,6 +41,7 @@ pub fn oidc(case: Case<'_>, exposed: bool, warnings: &mut Vec<String>) -> Vec<Re
             kind.field("oidc.mode"),
         )),
         "none" => {}
+        "platform" if case.config.platform.is_some() => {}
         "platform" => warnings.push(format!(
             "{} is platform, but this installation has no platform sign-on; use byo",
             kind.field("oidc.mode"),
@@ -65,18 +65,4 @@ pub fn oidc(case: Case<'_>, exposed: bool, warnings: &mut Vec<String>) -> Vec<Re
         }
     }
     refusals
-}
-
-fn is_issuer_url(url: &str) -> bool {
-    !url.contains(['?', '#'])
-        && url.parse::<Uri>().is_ok_and(|uri| {
-            uri.scheme_str() == Some("https")
-                && uri.authority().is_some_and(|authority| {
-                    // Anything beside the host must be a port.
-                    let rest = authority.as_str().strip_prefix(authority.host());
-                    !authority.host().is_empty()
-                        && !url.contains('@')
-                        && (rest == Some("") || authority.port().is_some())
-                })
-        })
 }

@@ -30,7 +30,7 @@ mod tenancy;
 #[cfg(test)]
 mod tests;
 
-pub use admit::{Admission, Phase};
+pub use admit::{Admission, Phase, Platform};
 pub use kinds::{Kind, Kinds};
 pub use names::Domain;
 pub use reply::Reply;

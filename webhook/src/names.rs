@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use hyper::Uri;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
@@ -38,6 +39,43 @@ pub fn is_dns_label(text: &str) -> bool {
 /// Whether `text` is a lower-case RFC 1123 name: labels joined by dots.
 pub fn is_dns_name(text: &str) -> bool {
     text.len() <= MAX_NAME && text.split('.').all(is_dns_label)
+}
+
+/// Whether `url` could be an OIDC issuer.
+pub fn is_issuer_url(url: &str) -> bool {
+    !url.contains(['?', '#'])
+        && url.parse::<Uri>().is_ok_and(|uri| {
+            uri.scheme_str() == Some("https")
+                && uri.authority().is_some_and(|authority| {
+                    // Anything beside the host must be a port.
+                    let rest = authority.as_str().strip_prefix(authority.host());
+                    !authority.host().is_empty()
+                        && !url.contains('@')
+                        && (rest == Some("") || authority.port().is_some())
+                })
+        })
+}
+
+/// Whether `host` is exactly the label of this prefix and tenant, under one of `domains`.
+pub fn is_valid_host<'a>(
+    host: &str,
+    prefix: &str,
+    tenant: &str,
+    domains: impl IntoIterator<Item = &'a Domain>,
+) -> bool {
+    host.split_once('.').is_some_and(|(label, domain)| {
+        is_dns_label(label)
+            && is_dns_label(prefix)
+            && label.rsplit_once('-') == Some((prefix, &tenant_hash(tenant)))
+            && domains.into_iter().any(|accepted| accepted.0 == domain)
+    })
+}
+
+/// The id of an app's client at the platform's provider, from its installation, tenant,
+/// namespace, `Kind.group` and name.
+pub fn platform_client_id(parts: [&str; 5]) -> String {
+    let digest = Sha256::digest(parts.join("/"));
+    format!("hostmark-{:032x}", digest[..16].iter().fold(0, |id, &byte| id << 8 | u128::from(byte)))
 }
 
 /// Completes a `generateName` as the API server does, but short enough to be a host prefix.

@@ -11,6 +11,8 @@ use crate::{
 };
 
 const SECRET_FIELD: &str = "credentialsSecretName";
+const ISSUER_FIELD: &str = "oidc.issuerURL";
+const CLIENT_FIELD: &str = "oidc.clientID";
 
 /// What hostmark's fields must hold once the object is stored.
 pub struct Stamps<'a> {
@@ -18,6 +20,8 @@ pub struct Stamps<'a> {
     name: Cow<'a, str>,
     pub host: Option<String>,
     secret_name: Option<String>,
+    /// The issuer and the client id, under platform sign-on.
+    sign_on: Option<[String; 2]>,
     /// Says so where a stamp is not what the client sent or would expect.
     pub warnings: Vec<String>,
 }
@@ -31,16 +35,28 @@ impl<'a> Stamps<'a> {
         let mut warnings = Vec::new();
         let host = host::decide(case, &name, &mut warnings)?;
         let secret_name = case.kind.credentials.then(|| secret_name(case, &name, &mut warnings));
-        Ok(Self { case, name, host, secret_name: secret_name.transpose()?, warnings })
+        let sign_on = sign_on(case, &name)?;
+        Ok(Self { case, name, host, sign_on, secret_name: secret_name.transpose()?, warnings })
     }
 
     /// Each stamp that the object lacks: its path below the root, what it holds, what it should.
     fn missing(&self) -> impl Iterator<Item = (&'static str, &str, &str)> {
         let new = self.case.new;
-        [(host::FIELD, &new.fqdn, &self.host), (SECRET_FIELD, &new.secret_name, &self.secret_name)]
+        let always = [
+            (host::FIELD, &new.fqdn, self.host.as_ref()),
+            (SECRET_FIELD, &new.secret_name, self.secret_name.as_ref()),
+        ];
+        let sign_on = self.sign_on.iter().flat_map(|[issuer, id]| {
+            [
+                (ISSUER_FIELD, &new.oidc.issuer_url, Some(issuer)),
+                (CLIENT_FIELD, &new.oidc.client_id, Some(id)),
+            ]
+        });
+        always
             .into_iter()
+            .chain(sign_on)
             .map(|(field, sent, wanted)| {
-                (field, sent.as_deref().unwrap_or_default(), wanted.as_deref().unwrap_or_default())
+                (field, sent.as_deref().unwrap_or_default(), wanted.map_or("", String::as_str))
             })
             .filter(|(_, sent, wanted)| sent != wanted)
     }
@@ -62,7 +78,12 @@ impl<'a> Stamps<'a> {
 
     /// What the patch does, for the API server's audit log.
     pub fn audit_annotations(&self) -> BTreeMap<&'static str, String> {
-        let key = |field| if field == host::FIELD { "fqdn" } else { "credentials-secret-name" };
+        let key = |field| match field {
+            host::FIELD => "fqdn",
+            ISSUER_FIELD => "issuer-url",
+            CLIENT_FIELD => "client-id",
+            _ => "credentials-secret-name",
+        };
         let fields = self.missing().map(|(field, _, wanted)| (key(field), wanted));
         let name = self.case.new.name.is_none().then_some(("name", &*self.name));
         let finalizer = self.missing_finalizer().map(|finalizer| ("finalizer", finalizer));
@@ -117,4 +138,23 @@ fn secret_name(case: Case<'_>, name: &str, warnings: &mut Vec<String>) -> Result
         warnings.push(format!("{field}: replaced {sent} with {computed}"));
     }
     Ok(computed)
+}
+
+/// Always computed: an app that named another's client would be a way to its users.
+fn sign_on(case: Case<'_>, name: &str) -> Result<Option<[String; 2]>, Refusal> {
+    let Case { config, kind, request, new, .. } = case;
+    let Some(platform) =
+        config.platform.as_ref().filter(|_| new.oidc.mode.as_deref() == Some("platform"))
+    else {
+        return Ok(None);
+    };
+    let kind = format!("{}.{}", kind.kind, kind.group);
+    let id = names::platform_client_id([
+        &platform.installation,
+        case.tenant()?,
+        &request.namespace,
+        &kind,
+        name,
+    ]);
+    Ok(Some([platform.issuer_url.clone(), id]))
 }

@@ -11,6 +11,7 @@ fn planned(change: impl FnOnce(&mut Observed, &mut Runtime)) -> (Vec<Step>, Outc
         instance: Instance { mode: Mode::Byo, has_finalizer: true, ..Instance::default() },
         source: Ok(Digest::of(b"new")),
         runtime: Ok(Runtime::default()),
+        client: Client::Current,
         contested: false,
         restart_consumers: false,
     };
@@ -93,7 +94,7 @@ fn an_immutable_copy_is_reported() {
 
 #[test]
 fn only_a_byo_app_inherits_kedges_secret() {
-    for mode in [Mode::Byo, Mode::Platform, Mode::None] {
+    for mode in [Mode::Byo, Mode::Unsupported, Mode::None] {
         let (steps, _) = planned(|seen, runtime| {
             (seen.instance.mode, seen.instance.terminating) = (mode, true);
             runtime.target = Some(copy("old", Standing::Adoptable));
@@ -117,7 +118,7 @@ fn an_unseen_runtime_holds_the_finalizer_and_bothers_no_open_app() {
 
 #[test]
 fn platform_drops_the_copy_but_keeps_the_webhooks_finalizer() {
-    let plan = planned(|seen, _| seen.instance.mode = Mode::Platform);
+    let plan = planned(|seen, _| seen.instance.mode = Mode::Unsupported);
     assert_eq!(
         plan,
         (vec![Step::Delete(copy("new", Standing::Ours))], Outcome::PlatformUnsupported)

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::{Router, routing::post};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use hostmark_certs::ClientAuth;
 use hostmark_webhook::server::{Limits, Listener, Stop};
 use rustls::ServerConfig;
 use serde_json::{Value, json};
@@ -39,10 +40,7 @@ impl DoubleWebhook {
                 json!({"uid": uid, "allowed": true, "patchType": "JSONPatch", "patch": patch});
             json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}).to_string()
         };
-        let listener = Listener::bind(([127, 0, 0, 1], 0).into(), Limits::default()).await.unwrap();
-        let url = format!("https://{}/", listener.local_addr().unwrap());
-        let routes = Router::new().route("/", post(answer));
-        tokio::spawn(listener.with_tls(tls(&pki)).serve(routes, Stop::default()));
+        let url = serve_tls(&pki, None, Router::new().route("/", post(answer))).await;
 
         let configuration = json!({
             "metadata": {"name": format!("{order}-{}", install.name)},
@@ -74,13 +72,24 @@ impl DoubleWebhook {
     }
 }
 
-fn tls(pki: &Pki) -> ServerConfig {
-    let (chain, key) = pki.issue("double").der();
-    let builder = ServerConfig::builder_with_provider(hostmark_certs::provider());
-    builder
+/// Serves TLS on loopback for the rest of the test, and returns the URL. With `client_ca`, callers
+/// need a certificate from the CA in that file.
+pub async fn serve_tls(pki: &Pki, client_ca: Option<&str>, routes: Router) -> String {
+    let builder = ServerConfig::builder_with_provider(hostmark_certs::provider())
         .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(chain, key)
-        .unwrap()
+        .unwrap();
+    let builder = match client_ca {
+        Some(file) => builder
+            .with_client_cert_verifier(Arc::new(ClientAuth::new(file.into(), Vec::new()).unwrap())),
+        None => builder.with_no_client_auth(),
+    };
+    let (chain, key) = pki.issue("double").der();
+    let listener = Listener::bind(([127, 0, 0, 1], 0).into(), Limits::default()).await.unwrap();
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    tokio::spawn(
+        listener
+            .with_tls(builder.with_single_cert(chain, key).unwrap())
+            .serve(routes, Stop::default()),
+    );
+    url
 }

@@ -21,6 +21,8 @@ use super::Cluster;
 /// What becomes of a request.
 pub enum Verdict {
     Pass,
+    /// Passed on to another URI.
+    Send(String),
     Fail(u16),
     /// Never forwarded, and never answered.
     Hang,
@@ -99,12 +101,13 @@ pub async fn serve(routes: Router) -> String {
     url
 }
 
-async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+async fn forward(State(shared): State<Arc<Shared>>, mut request: Request) -> Response {
     let [cut, mute] = [&shared.cut, &shared.mute].map(|token| token.lock().unwrap().clone());
     let verdict = shared.judge.lock().unwrap()(request.method(), &request.uri().to_string());
     let status = |code| json!({"kind": "Status", "status": "Failure", "code": code, "message": "a planned fault"});
     match verdict {
         Verdict::Pass => {}
+        Verdict::Send(uri) => *request.uri_mut() = uri.parse().unwrap(),
         Verdict::Fail(code) => {
             return (StatusCode::from_u16(code).unwrap(), status(code).to_string()).into_response();
         }

@@ -15,8 +15,16 @@ use std::{
 
 use tempfile::TempDir;
 
-const TOOLS: [&str; 7] =
-    ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "promtool", "opa"];
+const TOOLS: [&str; 8] = [
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kubectl",
+    "helm",
+    "promtool",
+    "opa",
+    "oauth2-proxy",
+];
 
 pub fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

@@ -268,3 +268,17 @@ fn bridged_modes_get_the_finalizer_in_the_same_patch() {
     assert_eq!(finalizers(create(&gated), &not_bridging), Value::Null);
     create(&with(&gated, stamped())).send(&bridging, Phase::Validate).untouched();
 }
+
+#[test]
+fn platform_sign_on_is_always_computed() {
+    let platform = Some(crate::Platform::new("one", "https://dex.example.com"));
+    let policy = Admission { platform, ..plain() };
+    let sent =
+        with(&stamped(), json!({"spec": {"oidc": {"mode": "platform", "clientID": "theirs"}}}));
+    let oidc = json!({"mode": "platform", "issuerURL": "https://dex.example.com", "clientID": "hostmark-978b28ec002ca690500e787b9da306ac"});
+    let stored = create(&sent).admit(&policy).silent().stored().clone();
+    assert_eq!(stored["spec"]["oidc"], oidc);
+    assert_eq!(update(&stored, &sent).admit(&policy).stored(), &stored);
+    create(&sent).send(&policy, Phase::Validate).refused("spec.oidc.clientID: is \"theirs\"");
+    assert_eq!(create(&stamped()).admit(&policy).stored(), &stamped());
+}

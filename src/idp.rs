@@ -1,0 +1,65 @@
+//! Identity providers: the `identityProviders` section of the config, and a client for each type.
+
+pub mod dex;
+pub mod gitlab;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use crate::config::Name;
+
+#[derive(Default, Deserialize)]
+#[serde(try_from = "Vec<Provider>")]
+pub struct Providers(Vec<Provider>);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Provider {
+    name: Name,
+    gitlab: Option<gitlab::Config>,
+    dex: Option<dex::Config>,
+}
+
+impl TryFrom<Vec<Provider>> for Providers {
+    type Error = String;
+
+    fn try_from(providers: Vec<Provider>) -> Result<Self, String> {
+        for (index, Provider { name, gitlab, dex }) in providers.iter().enumerate() {
+            if gitlab.is_some() == dex.is_some() {
+                return Err(format!(
+                    "the provider {} needs exactly one of gitlab and dex",
+                    &**name
+                ));
+            }
+            if providers[..index].iter().any(|other| other.name == *name) {
+                return Err(format!("two providers are named {}", &**name));
+            }
+        }
+        Ok(Self(providers))
+    }
+}
+
+impl Providers {
+    pub fn gitlabs(&self) -> impl Iterator<Item = (&str, &gitlab::Config)> {
+        self.0.iter().filter_map(|provider| Some((&*provider.name, provider.gitlab.as_ref()?)))
+    }
+
+    pub fn dex(&self, name: &str) -> Result<&dex::Config> {
+        let found = self
+            .0
+            .iter()
+            .find(|provider| *provider.name == *name)
+            .and_then(|provider| provider.dex.as_ref());
+        found.with_context(|| format!("identityProviders has no dex provider named {name}"))
+    }
+}
+
+/// A credential. It does not print, and leaves only by being asked for.
+#[derive(Clone, Deserialize)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}

@@ -1,0 +1,119 @@
+//! Mints an application in GitLab for each `OAuthClient`, and keeps its credentials in a Secret.
+//!
+//! GitLab cannot update an application, tells a secret only once and has no idempotency. So an
+//! application is known by a marker in its name, and every remote write follows a fresh listing.
+
+mod apply;
+mod config;
+mod kind;
+mod marker;
+mod plan;
+mod provider;
+mod published;
+mod reconciler;
+mod status;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use futures::future::join_all;
+
+pub use self::config::Config;
+use self::{
+    kind::{CLIENTS, Client},
+    provider::Provider,
+    published::Published,
+};
+use crate::{
+    cluster::{Cluster, Resource, Selector, Watch},
+    idp::{Providers, gitlab::GitLab},
+    reconcile::{Cache, Changed, Installation, Key, Metrics, Queue, Workers},
+};
+
+const CONTROLLER: &str = "oauth";
+
+pub struct Settings {
+    pub config: Config,
+    pub installation: Installation,
+    pub restart_consumers: bool,
+    pub watch_renewal: Duration,
+}
+
+struct Controller {
+    settings: Settings,
+    cluster: Cluster,
+    providers: BTreeMap<String, Provider>,
+    clients: Cache<Key, Client>,
+    /// By owner and name.
+    secrets: Cache<(Key, String), Published>,
+    queue: Queue,
+    metrics: Metrics,
+}
+
+/// The controller, which runs for ever once polled.
+pub fn start(
+    settings: Settings,
+    providers: &Providers,
+    cluster: Cluster,
+    metrics: Metrics,
+) -> anyhow::Result<impl Future<Output = ()> + use<>> {
+    let connect = |(name, config): (&str, &_)| {
+        Ok((name.to_owned(), Provider::new(GitLab::new(Clone::clone(config))?)))
+    };
+    let providers = providers.gitlabs().map(connect).collect::<anyhow::Result<_>>()?;
+    let (queue, workers) = Queue::new(metrics.queue_depth(CONTROLLER));
+    let controller = Controller {
+        settings,
+        cluster,
+        providers,
+        clients: Cache::default(),
+        secrets: Cache::default(),
+        queue,
+        metrics,
+    };
+    Ok(async move { controller.run(workers).await })
+}
+
+impl Controller {
+    async fn run(&self, workers: Workers) {
+        let Settings { installation, watch_renewal, config, .. } = &self.settings;
+        let watch = |resource: Resource, selector| Watch {
+            cluster: self.cluster.clone(),
+            collection: resource.all(),
+            selector,
+            renewal: *watch_renewal,
+        };
+        let work = async {
+            self.secrets.started().await;
+            workers.run(|key, _| async move { self.reconcile(&key).await }).await;
+        };
+        let polls = self.providers.iter().map(|(name, provider)| {
+            provider.poll(config.poll_interval(), move || self.enqueue_all(Some(name)))
+        });
+        tokio::join!(
+            work,
+            join_all(polls),
+            self.clients.follow(watch(CLIENTS, Selector::All), Client::entry, |changed| {
+                match changed {
+                    Changed::One(key) => self.queue.push(key),
+                    Changed::Anything => self.enqueue_all(None),
+                }
+            }),
+            self.secrets.follow(
+                watch(Resource::SECRETS, Selector::Labels(installation.selector())),
+                |secret| Published::entry(secret, installation),
+                |changed| match changed {
+                    Changed::One((owner, _)) => self.queue.push(owner),
+                    Changed::Anything => self.enqueue_all(None),
+                },
+            ),
+        );
+    }
+
+    fn enqueue_all(&self, provider: Option<&str>) {
+        for (key, client) in self.clients.range(&Key::default(), |_| true) {
+            if provider.is_none_or(|name| name == client.spec.provider_ref.name) {
+                self.queue.push(&key);
+            }
+        }
+    }
+}

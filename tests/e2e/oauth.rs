@@ -1,0 +1,9 @@
+//! Minted clients: `OAuthClient` on a double of GitLab, and platform sign-on on Dex.
+
+mod clients;
+mod dex;
+mod failures;
+mod gitlab;
+mod login;
+mod platform;
+mod rig;

@@ -1,0 +1,126 @@
+//! A stateful double of Dex's gRPC API, with its traps: a missing client is UNKNOWN to a read and
+//! OK to a write, a duplicate create is OK too, and an update cannot change the secret.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+use axum::{Router, body::Body, response::IntoResponse};
+use bytes::Bytes;
+use http::{HeaderMap, Uri};
+use http_body_util::{BodyExt, Full};
+use prost::Message;
+
+use crate::harness::{Pki, serve_tls};
+
+#[derive(Clone, Message)]
+pub struct Client {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(string, tag = "2")]
+    pub secret: String,
+    #[prost(string, repeated, tag = "3")]
+    pub redirect_uris: Vec<String>,
+}
+
+#[derive(Message)]
+struct WithClient {
+    #[prost(message, tag = "1")]
+    client: Option<Client>,
+}
+
+#[derive(Message)]
+struct ById {
+    #[prost(string, tag = "1")]
+    id: String,
+    #[prost(string, repeated, tag = "2")]
+    redirect_uris: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub clients: BTreeMap<String, Client>,
+    /// Every byte that it was sent.
+    pub received: Vec<u8>,
+    pub storage_down: bool,
+    /// Never answers the next call of this method, having done it or not.
+    pub hang: Option<(&'static str, bool)>,
+}
+
+pub struct Dex {
+    pub address: String,
+    state: Arc<Mutex<State>>,
+}
+
+impl Dex {
+    /// It accepts only callers with a certificate from the CA in `client_ca`.
+    pub async fn start(pki: &Pki, client_ca: &str) -> Self {
+        let state = Arc::new(Mutex::new(State::default()));
+        let shared = state.clone();
+        let handle = move |uri: Uri, body: Bytes| async move {
+            let answer = shared
+                .lock()
+                .unwrap()
+                .receive(uri.path().strip_prefix("/api.Dex/").unwrap(), &body[5..]);
+            let Some(answer) = answer else { return std::future::pending().await };
+            let mut trailers = HeaderMap::new();
+            trailers.insert("grpc-status", if answer.is_ok() { 0 } else { 2 }.into());
+            let frame = answer.map(|message| {
+                [&[0], &u32::try_from(message.len()).unwrap().to_be_bytes()[..], &message].concat()
+            });
+            let frame = frame.unwrap_or_else(|message| {
+                trailers.insert("grpc-message", message.parse().unwrap());
+                Vec::new()
+            });
+            let body = Full::<Bytes>::from(frame).with_trailers(async { Some(Ok(trailers)) });
+            ([("content-type", "application/grpc")], Body::new(body)).into_response()
+        };
+        let url = serve_tls(pki, Some(client_ca), Router::new().fallback(handle)).await;
+        Self { address: url.replace("https://", ""), state }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+}
+
+impl State {
+    fn receive(&mut self, method: &str, request: &[u8]) -> Option<Result<Vec<u8>, &'static str>> {
+        self.received.extend(request);
+        match self.hang.take_if(|(hung, _)| *hung == method) {
+            None => Some(self.serve(method, request)),
+            Some((_, done)) => done.then(|| self.serve(method, request)).filter(|_| false),
+        }
+    }
+
+    fn serve(&mut self, method: &str, request: &[u8]) -> Result<Vec<u8>, &'static str> {
+        if self.storage_down {
+            return Err("database is locked");
+        }
+        let in_vain = if method == "CreateClient" {
+            let client = WithClient::decode(request).unwrap().client.unwrap();
+            let exists = self.clients.contains_key(&client.id);
+            self.clients.entry(client.id.clone()).or_insert(client);
+            exists
+        } else {
+            let ById { id, redirect_uris } = ById::decode(request).unwrap();
+            match method {
+                "GetClient" => {
+                    return Ok(WithClient {
+                        client: Some(self.clients.get(&id).ok_or("not found")?.clone()),
+                    }
+                    .encode_to_vec());
+                }
+                "UpdateClient" => self
+                    .clients
+                    .get_mut(&id)
+                    .map(|client| client.redirect_uris = redirect_uris)
+                    .is_none(),
+                "DeleteClient" => self.clients.remove(&id).is_none(),
+                _ => return Err("not implemented"),
+            }
+        };
+        Ok(in_vain.encode_to_vec())
+    }
+}

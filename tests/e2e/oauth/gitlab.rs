@@ -1,0 +1,157 @@
+//! A stateful double of GitLab's Applications API, with its traps: no update, no paging, secrets
+//! told once, duplicates on a repeated POST, and users' applications hidden from the list only.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use axum::{
+    Router,
+    response::{IntoResponse, Response},
+};
+use http::{HeaderMap, Method, StatusCode, Uri};
+use serde_json::{Value, json};
+
+use crate::harness::{Pki, serve_tls, with};
+
+pub enum Fault {
+    /// Answers this, and does nothing.
+    Answer(StatusCode, [(&'static str, &'static str); 1], &'static str),
+    /// Does it, and answers 502.
+    LoseAnswer,
+    HangBefore,
+    HangAfter,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub token: String,
+    /// With their secrets. One with an `owner` is a user's.
+    pub applications: Vec<Value>,
+    /// Each as `METHOD /path`, below `/api/v4/applications`.
+    pub requests: Vec<String>,
+    pub omit_scopes: bool,
+    /// For the next request that starts and ends so.
+    pub fault: Option<([&'static str; 2], Fault)>,
+    issued: u32,
+}
+
+pub struct GitLab {
+    pub url: String,
+    pub ca: String,
+    state: Arc<Mutex<State>>,
+}
+
+impl GitLab {
+    pub async fn start() -> Self {
+        let (pki, state) = (
+            Pki::new(),
+            Arc::new(Mutex::new(State { token: "first".to_owned(), ..State::default() })),
+        );
+        let shared = state.clone();
+        let handle = move |method: Method, uri: Uri, headers: HeaderMap, body: String| async move {
+            let request =
+                format!("{method} {}", uri.path().trim_start_matches("/api/v4/applications"));
+            let answer = shared.lock().unwrap().receive(&request, &headers, &body);
+            match answer {
+                Some(response) => response,
+                None => std::future::pending().await,
+            }
+        };
+        Self {
+            url: serve_tls(&pki, None, Router::new().fallback(handle)).await,
+            ca: pki.ca(),
+            state,
+        }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    pub fn count(&self, [start, end]: [&str; 2]) -> usize {
+        self.state()
+            .requests
+            .iter()
+            .filter(|request| request.starts_with(start) && request.ends_with(end))
+            .count()
+    }
+}
+
+pub const LIST: [&str; 2] = ["GET", ""];
+pub const CREATE: [&str; 2] = ["POST", " "];
+pub const RENEW: [&str; 2] = ["POST", "renew-secret"];
+pub const DELETE: [&str; 2] = ["DELETE", ""];
+
+impl State {
+    fn receive(&mut self, request: &str, headers: &HeaderMap, body: &str) -> Option<Response> {
+        self.requests.push(request.to_owned());
+        let fault = self
+            .fault
+            .take_if(|([start, end], _)| request.starts_with(*start) && request.ends_with(*end));
+        let mut serve = || {
+            let (code, body) = if headers["private-token"] == *self.token {
+                self.serve(request, body)
+            } else {
+                (401, json!({"message": "401 Unauthorized"}))
+            };
+            (
+                StatusCode::from_u16(code).unwrap(),
+                if body.is_null() { String::new() } else { body.to_string() },
+            )
+                .into_response()
+        };
+        match fault.map(|(_, fault)| fault) {
+            None => Some(serve()),
+            Some(Fault::Answer(code, headers, body)) => Some((code, headers, body).into_response()),
+            Some(Fault::LoseAnswer) => {
+                Some((StatusCode::BAD_GATEWAY, serve().headers().clone()).into_response())
+            }
+            Some(Fault::HangBefore) => None,
+            Some(Fault::HangAfter) => Some(serve()).filter(|_| false),
+        }
+    }
+
+    fn serve(&mut self, request: &str, body: &str) -> (u16, Value) {
+        self.issued += 1;
+        let secret = format!("gloas-{:064x}", self.issued);
+        let id = request.split('/').nth(1).and_then(|id| id.parse::<u64>().ok());
+        let position =
+            self.applications.iter().position(|application| application["id"].as_u64() == id);
+        match (request.split(' ').next().unwrap(), id, position) {
+            ("GET", ..) => {
+                let hidden = if self.omit_scopes {
+                    json!({"secret": null, "scopes": null})
+                } else {
+                    json!({"secret": null})
+                };
+                let listed =
+                    self.applications.iter().filter(|application| application["owner"].is_null());
+                (200, listed.map(|application| with(application, hidden.clone())).collect())
+            }
+            ("POST", None, _) => {
+                let asked: Value = serde_json::from_str(body).unwrap();
+                let scopes: Vec<_> = asked["scopes"].as_str().unwrap().rsplit(' ').collect();
+                if scopes.contains(&"unknown") {
+                    return (
+                        400,
+                        json!({"message": {"scopes": ["doesn't match configured on the server."]}}),
+                    );
+                }
+                let application = json!({
+                    "id": self.issued, "application_id": format!("client-{}", self.issued), "application_name": asked["name"],
+                    "callback_url": asked["redirect_uri"], "confidential": asked["confidential"], "scopes": scopes, "secret": secret,
+                });
+                self.applications.push(application.clone());
+                (201, application)
+            }
+            ("POST", _, Some(index)) => {
+                self.applications[index]["secret"] = secret.into();
+                (201, self.applications[index].clone())
+            }
+            ("DELETE", _, Some(index)) => {
+                self.applications.remove(index);
+                (204, Value::Null)
+            }
+            _ => (404, json!({"message": "404 Application Not Found"})),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Platform sign-on, on the double of Dex.
+
+use serde_json::{Value, json};
+
+use super::dex::Dex;
+use crate::{
+    bridge::Rig,
+    harness::{Install, Pki, Server, until},
+};
+
+pub fn platform_mode() -> Value {
+    json!({"spec": {"oidc": {"mode": "platform", "issuerURL": null, "clientID": null}}})
+}
+
+/// The bridge and a webhook, for a Dex at `address` whose certificates are from `pki`.
+pub async fn install_for(
+    install: Install,
+    pki: &Pki,
+    address: &str,
+    issuer: &str,
+) -> (Rig, Server) {
+    let (pair, dir) = (pki.issue("hostmark"), &install.dir);
+    let dex = json!({
+        "address": address, "issuerURL": issuer, "caFile": dir.write("ca.crt", pki.ca()),
+        "certFile": dir.write("dex.crt", pair.certificate), "keyFile": dir.write("dex.key", pair.key),
+    });
+    let config = json!({
+        "acceptedBaseDomains": ["next.example.com"],
+        "identityProviders": [{"name": "dex", "dex": dex}],
+        "bridge": {"platform": {"provider": "dex"}},
+        "oauth": {"pollInterval": "1s"},
+    });
+    let rig = Rig::registered(install, config).await;
+    let webhook = rig.install.pod("webhook").await.webhook(rig.install.port).ready().await;
+    rig.install.in_effect().await;
+    (rig, webhook)
+}
+
+async fn start() -> (Rig, Dex, Server) {
+    let (install, pki) = (Install::new().await, Pki::new());
+    let dex = Dex::start(&pki, &install.dir.write("clients.crt", pki.ca())).await;
+    let (rig, webhook) = install_for(install, &pki, &dex.address, "https://dex.example.com").await;
+    (rig, dex, webhook)
+}
+
+/// Waits for exactly one client, which the app's stamps and copy fit. Returns its secret.
+async fn fits(rig: &Rig, dex: &Dex) -> String {
+    let agree = async || {
+        let (spec, secret) =
+            (rig.home.get(&rig.app("shop")).await["spec"].take(), rig.value("shop").await);
+        let redirect =
+            format!("https://{}/oauth2/callback", spec["expose"]["fqdn"].as_str().unwrap());
+        let clients: Vec<_> = dex.state().clients.values().cloned().collect();
+        matches!(&clients[..], [only] if spec["oidc"]["clientID"] == only.id && only.secret == secret && only.redirect_uris == [redirect])
+    };
+    until(agree).await;
+    rig.value("shop").await
+}
+
+#[tokio::test]
+async fn a_client_follows_its_app_and_each_side_restores_the_other() {
+    let (rig, dex, _webhook) = start().await;
+    let controller = rig.controller(&["--log-level=trace"]);
+    rig.set_source("tenants-own").await;
+    rig.create_app("shop", json!({})).await;
+    rig.holds("shop", "tenants-own").await;
+
+    let app = rig.home.patch(&rig.app("shop"), platform_mode()).await;
+    assert_eq!(app["spec"]["oidc"]["issuerURL"], "https://dex.example.com");
+    let secret = fits(&rig, &dex).await;
+    let next = app["spec"]["expose"]["fqdn"].as_str().unwrap().replace("apps.", "next.");
+    rig.home
+        .patch(
+            &rig.app("shop"),
+            json!({"metadata": {"annotations": {"hostmark.dev/rehost": next}}}),
+        )
+        .await;
+    assert_eq!(fits(&rig, &dex).await, secret);
+    rig.runtime.delete(&rig.copy("shop")).await;
+    assert_eq!(fits(&rig, &dex).await, secret);
+    dex.state().clients.clear();
+    assert_eq!(fits(&rig, &dex).await, secret);
+
+    dex.state().storage_down = true;
+    rig.reports("shop", "ProviderUnreachable").await;
+    dex.state().storage_down = false;
+    rig.reports("shop", "SecretBridged").await;
+    assert_eq!(fits(&rig, &dex).await, secret);
+
+    for mode in ["byo", "none"] {
+        rig.set_mode("shop", mode).await;
+        rig.holds("shop", if mode == "byo" { "tenants-own" } else { "" }).await;
+        assert!(dex.state().clients.is_empty());
+        rig.set_mode("shop", "platform").await;
+        fits(&rig, &dex).await;
+    }
+    assert!(
+        !String::from_utf8_lossy(&dex.state().received).contains("tenants-own")
+            && !controller.log().contains(&secret)
+    );
+}
+
+#[tokio::test]
+async fn killed_before_and_after_each_call_to_dex() {
+    let (rig, dex, _webhook) = start().await;
+    let die_at = async |method, done| {
+        dex.state().hang = Some((method, done));
+        let _controller = rig.controller(&[]);
+        until(async || dex.state().hang.is_none()).await;
+    };
+    for done in [false, true] {
+        let app = rig.create_app("shop", platform_mode()).await;
+        die_at("GetClient", done).await;
+        die_at("CreateClient", done).await;
+        let controller = rig.controller(&[]);
+        let secret = fits(&rig, &dex).await;
+        drop(controller);
+
+        let next = app["spec"]["expose"]["fqdn"].as_str().unwrap().replace("apps.", "next.");
+        rig.home
+            .patch(
+                &rig.app("shop"),
+                json!({"metadata": {"annotations": {"hostmark.dev/rehost": next}}}),
+            )
+            .await;
+        die_at("UpdateClient", done).await;
+        let controller = rig.controller(&[]);
+        assert_eq!(fits(&rig, &dex).await, secret);
+        drop(controller);
+
+        rig.home.delete(&rig.app("shop")).await;
+        die_at("DeleteClient", done).await;
+        let _controller = rig.controller(&[]);
+        rig.app_is_gone("shop").await;
+        assert!(dex.state().clients.is_empty() && rig.value("shop").await.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_foreign_host_gets_no_client_and_an_orphans_is_swept() {
+    let (rig, dex, _webhook) = start().await;
+    let controller = rig.controller(&[]);
+    rig.create_app("shop", platform_mode()).await;
+    fits(&rig, &dex).await;
+    drop(controller);
+    rig.force_delete("shop").await;
+
+    rig.install.unregister().await;
+    rig.create_app(
+        "bank",
+        json!({"spec": {"oidc": {"mode": "platform"}, "expose": {"fqdn": "evil.org"}}}),
+    )
+    .await;
+    let _controller = rig.controller(&["--orphan-grace=1s"]);
+    rig.reports("bank", "HostNotValid").await;
+    rig.copy_is_gone("shop").await;
+    assert!(dex.state().clients.is_empty());
+}

@@ -1,0 +1,161 @@
+//! An installation with only the `oauth` controller, a GitLab, and a namespace with a grant.
+
+use std::fs;
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::gitlab::{GitLab, LIST};
+use crate::{
+    certificates::decoded,
+    harness::{Api, Front, Install, Pod, Run, Server, Verdict, eventually, repo, until, with},
+};
+
+pub const ALL_CLIENTS: &str = "/apis/hostmark.dev/v1alpha1/oauthclients";
+
+pub struct Rig {
+    pub install: Install,
+    pub api: Api,
+    pub gitlab: GitLab,
+    pub front: Front,
+    pod: Pod,
+}
+
+impl Rig {
+    pub async fn new(grant: Value) -> Self {
+        let (install, gitlab) = (Install::new().await, GitLab::start().await);
+        let Install { name, dir, api, .. } = &install;
+        let crd = serde_json::from_slice(
+            &fs::read(repo("manifests/chart/files/oauthclients.json")).unwrap(),
+        )
+        .unwrap();
+        api.apply(
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/oauthclients.hostmark.dev",
+            &crd,
+        )
+        .await;
+        until(async || !api.get(ALL_CLIENTS).await.is_null()).await;
+
+        let provider = json!({"url": gitlab.url, "tokenFile": dir.write("token", "first\n"), "caFile": dir.write("ca.crt", &gitlab.ca)});
+        let granted = json!({"provider": "gitlab", "namespaces": [name], "scopes": ["openid", "email", "unknown"], "redirectHosts": ["*.example.com"]});
+        let config = json!({
+            "identityProviders": [{"name": "gitlab", "gitlab": provider}],
+            "oauth": {"enabled": true, "pollInterval": "1s", "grants": [with(&granted, grant)]},
+            "bridge": {"restartConsumers": true},
+        });
+        let values =
+            json!({"config": config, "webhook": {"enabled": false}, "crds": {"install": false}});
+        install
+            .helm("install")
+            .args(["--values", &dir.write("values.json", values.to_string())])
+            .run()
+            .ok();
+
+        let front = Front::before(install.cluster).await;
+        let pod = install
+            .pod("controller")
+            .await
+            .through(&front, dir)
+            .without("--leader-elect")
+            .flag("--log-level=trace");
+        let rig = Self { api: api.clone(), gitlab, front, pod, install };
+        rig.fail(|_, _| false);
+        rig
+    }
+
+    /// Fails some requests from now on. It always keeps the controller to this test's clients.
+    pub fn fail(&self, fails: impl Fn(&Method, &str) -> bool + Send + 'static) {
+        let own = self.clients();
+        self.front.judge(move |method, uri| {
+            if fails(method, uri) {
+                Verdict::Fail(500)
+            } else {
+                Verdict::Send(uri.replace(ALL_CLIENTS, &own))
+            }
+        });
+    }
+
+    pub fn controller(&self) -> Server {
+        Server::spawn(&mut self.pod.command())
+    }
+
+    /// One whose config has lost the grant.
+    pub fn controller_without_grant(&self) -> Server {
+        let values: Value =
+            serde_json::from_slice(&fs::read(self.install.dir.path("values.json")).unwrap())
+                .unwrap();
+        let config = with(
+            &values["config"],
+            json!({"installation": self.install.name, "oauth": {"grants": []}}),
+        );
+        let flag =
+            format!("--config={}", self.install.dir.write("withdrawn.json", config.to_string()));
+        Server::spawn(&mut self.pod.clone().flag(&flag).command())
+    }
+
+    pub fn clients(&self) -> String {
+        ALL_CLIENTS
+            .replace("oauthclients", &format!("namespaces/{}/oauthclients", self.install.name))
+    }
+
+    pub fn client(&self, name: &str) -> String {
+        format!("{}/{name}", self.clients())
+    }
+
+    pub fn secret(&self, name: &str) -> String {
+        format!("/api/v1/namespaces/{}/secrets/{name}", self.install.name)
+    }
+
+    pub async fn create(&self, name: &str, spec: Value) {
+        let base = json!({
+            "providerRef": {"name": "gitlab"}, "displayName": "Shop", "secretName": name, "scopes": ["openid", "email"],
+            "redirectURIs": ["https://a.example.com/cb", "https://b.example.com/cb"],
+        });
+        let client = json!({"apiVersion": "hostmark.dev/v1alpha1", "kind": "OAuthClient", "metadata": {"name": name}, "spec": with(&base, spec)});
+        self.api.create(&self.clients(), &client).await;
+    }
+
+    pub async fn ask_renewal(&self, name: &str, value: &str) {
+        self.api
+            .patch(
+                &self.client(name),
+                json!({"metadata": {"annotations": {"hostmark.dev/renew": value}}}),
+            )
+            .await;
+    }
+
+    pub async fn is_gone(&self, name: &str) {
+        eventually(async || self.api.get(&self.client(name)).await, Value::is_null).await;
+    }
+
+    /// Waits for `Synced` to have this reason, and returns the status.
+    pub async fn reports(&self, name: &str, reason: &str) -> Value {
+        let current = |client: &Value| {
+            client["status"]["conditions"][1]["reason"] == reason
+                && client["status"]["observedGeneration"] == client["metadata"]["generation"]
+        };
+        eventually(async || self.api.get(&self.client(name)).await, current).await["status"].take()
+    }
+
+    /// Waits for exactly one application, and a Secret that authenticates against it.
+    pub async fn authenticates(&self, name: &str) -> String {
+        let look = async || {
+            let data = self.api.get(&self.secret(name)).await["data"].take();
+            let held = ["application_id", "secret"].map(|key| decoded(&data[key]));
+            let state = self.gitlab.state();
+            let ours: Vec<_> = state
+                .applications
+                .iter()
+                .filter(|application| application["owner"].is_null())
+                .collect();
+            matches!(ours[..], [only] if only["application_id"] == held[0] && only["secret"] == held[1]).then(|| held[1].clone())
+        };
+        eventually(look, Option::is_some).await.unwrap()
+    }
+
+    /// Waits until everything has been looked at again, twice.
+    pub async fn polled(&self) {
+        let so_far = self.gitlab.count(LIST);
+        until(async || self.gitlab.count(LIST) >= so_far + 3).await;
+    }
+}
