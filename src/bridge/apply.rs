@@ -123,7 +123,7 @@ impl Reconciler<'_> {
         // In the same write as the value, so that the mark can never be on a tenant's secret.
         match value {
             Some(live) if live.seen.instance.mode == Mode::Platform => {
-                annotations[ISSUED] = "true".into()
+                annotations[ISSUED] = "true".into();
             }
             Some(_) if existing.is_some() => annotations[ISSUED] = Value::Null,
             _ => {}

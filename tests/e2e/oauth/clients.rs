@@ -46,7 +46,7 @@ async fn it_is_created_published_fixed_and_removed_or_retained() {
         assert!(refusal.contains(&format!("{field} is fixed")), "{refusal}");
         match patch(Value::Null).await {
             Ok(client) => {
-                assert_eq!((field, &client["spec"][field]), ("confidential", &json!(true)))
+                assert_eq!((field, &client["spec"][field]), ("confidential", &json!(true)));
             }
             Err(refusal) => assert!(
                 refusal.to_string().contains(&format!("spec.{field}: Required value")),
