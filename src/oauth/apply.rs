@@ -87,23 +87,17 @@ impl Live<'_> {
         let credentials =
             gitlab.create(&name, &spec.redirect_uris, &spec.scopes, spec.confidential).await?;
         tracing::info!(client = %self.owner.key, "created an application");
-        let again = self.client.status.client_id.is_some() || self.secret.is_some();
-        self.publish(credentials).await?;
-        if again {
-            let message =
-                "the application was gone from GitLab, and was created again with new credentials";
-            let verdict =
-                Verdict { holds: false, reason: "Recreated", message: message.to_owned() };
-            reconcile::warn(self.cluster, &self.object, &verdict).await;
-        }
-        Ok(())
+        Ok(self.publish(credentials).await?)
     }
 
     async fn publish(
         &mut self,
         Credentials { client_id, secret }: Credentials,
     ) -> Result<(), cluster::Error> {
-        let restart = self.restart_consumers && self.secret.is_some();
+        let published = self.secret.as_ref().and_then(|secret| secret.client_id.as_ref());
+        let before = self.client.status.client_id.as_ref().or(published);
+        let recreated = before.is_some_and(|before| *before != client_id);
+        let restart = self.restart_consumers && (before.is_some() || self.secret.is_some());
         let annotations = json!({
             ISSUED_AT: format!("{:.0}", Timestamp::now()),
             RENEW: self.client.renew,
@@ -111,7 +105,15 @@ impl Live<'_> {
             consumers::RESTART_PENDING: restart.then(consumers::token),
         });
         let data = json!({CLIENT_ID_KEY: ByteString(client_id.into()), SECRET_KEY: ByteString(secret.expose().into())});
-        self.write(annotations, data).await
+        self.write(annotations, data).await?;
+        if recreated {
+            let message =
+                "the application was gone from GitLab, and was created again with new credentials";
+            let verdict =
+                Verdict { holds: false, reason: "Recreated", message: message.to_owned() };
+            reconcile::warn(self.cluster, &self.object, &verdict).await;
+        }
+        Ok(())
     }
 
     async fn write(&mut self, mut annotations: Value, data: Value) -> Result<(), cluster::Error> {

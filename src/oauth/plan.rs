@@ -96,6 +96,10 @@ fn provide(seen: &Observed<'_>, steps: &mut Vec<Step>) -> Result<Outcome, Outcom
             .is_none_or(|secret| needs_renewal(seen, secret, application))
             .then(|| Step::Renew(application.clone())),
     };
+    // GitLab would kill the old secret, and the new one could not be stored.
+    if issue.is_some() && secret.is_some_and(|secret| secret.immutable) {
+        return Err(Outcome::SecretImmutable);
+    }
     let restart = issue.is_some() || secret.is_some_and(|secret| secret.restart_pending.is_some());
     steps.extend(
         issue.or_else(|| secret.filter(|secret| !secret.marked).map(|_| Step::RestoreMarks)),

@@ -16,6 +16,7 @@ pub const ISSUED_AT: &str = "hostmark.dev/issued-at";
 pub const RENEWING: &str = "hostmark.dev/renewing";
 
 #[derive(Clone, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are separate facts")]
 pub struct Published {
     pub uid: String,
     pub version: String,
@@ -26,6 +27,7 @@ pub struct Published {
     pub client_id: Option<String>,
     pub issued_at: Option<Timestamp>,
     pub renewing: bool,
+    pub immutable: bool,
     /// The value of the client's renew annotation when the secret was issued.
     pub renewed_for: Option<String>,
     pub restart_pending: Option<String>,
@@ -52,6 +54,7 @@ impl Published {
             client_id: client_id.and_then(|bytes| String::from_utf8(bytes).ok()),
             issued_at: secret.annotation(ISSUED_AT).and_then(|time| time.parse().ok()),
             renewing: secret.annotation(RENEWING).is_some(),
+            immutable: secret.immutable.parse().unwrap_or(false),
             renewed_for: annotation(RENEW),
             restart_pending: annotation(RESTART_PENDING),
         }

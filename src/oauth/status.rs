@@ -16,6 +16,7 @@ pub enum Outcome {
     TooManyClients(usize),
     UnknownProvider,
     SecretConflict,
+    SecretImmutable,
     Provider(gitlab::Error),
     WriteRefused(Option<u16>),
 }
@@ -37,6 +38,7 @@ impl Outcome {
             Self::TooManyClients(most) => ("TooManyClients", format!("this namespace may have {most} applications, retained ones included; delete one")),
             Self::UnknownProvider => ("UnknownProvider", "its provider is no longer configured; restore that, or set deletionPolicy to Retain".to_owned()),
             Self::SecretConflict => ("SecretConflict", format!("the Secret {name} is not this client's; delete it, or use another secretName")),
+            Self::SecretImmutable => ("SecretImmutable", format!("new credentials are due, but the Secret {name} is immutable; delete it")),
             Self::Provider(error @ gitlab::Error::RateLimited) => ("RateLimited", error.to_string()),
             Self::Provider(error) => ("ProviderError", format!("{error}; hostmark keeps trying")),
             Self::WriteRefused(code) => {

@@ -1,5 +1,6 @@
 //! Minted clients: `OAuthClient` on a double of GitLab, and platform sign-on on Dex.
 
+mod benchmarks;
 mod clients;
 mod dex;
 mod failures;

@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    gitlab::{CREATE, DELETE, LIST, RENEW},
+    gitlab::{CREATE, DELETE, RENEW},
     rig::Rig,
 };
 use crate::{
-    bridge::{deployment, reaches},
+    bridge::deployment,
     harness::{eventually, until},
 };
 
@@ -162,6 +162,12 @@ async fn a_due_renewal_happens_exactly_once() {
     rig.authenticates("shop").await;
     rig.polled().await;
     assert_eq!((rig.gitlab.count(RENEW), rig.gitlab.count(CREATE)), (3, 1));
+
+    rig.api.patch(&rig.secret("shop"), json!({"immutable": true})).await;
+    rig.ask_renewal("shop", "again").await;
+    rig.reports("shop", "SecretImmutable").await;
+    rig.authenticates("shop").await;
+    assert_eq!(rig.gitlab.count(RENEW), 3);
 }
 
 #[tokio::test]
@@ -225,44 +231,4 @@ async fn nothing_that_a_tenant_writes_reaches_anothers_application() {
     rig.api.delete(&rig.client("thief")).await;
     rig.is_gone("thief").await;
     assert_eq!(rig.gitlab.state().applications, [victim, users]);
-}
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "a benchmark"]
-async fn benchmarks_a_thousand_at_rest() {
-    let rig = Rig::new(json!({})).await;
-    for n in 0..1000 {
-        rig.create(&format!("c{n}"), json!({})).await;
-    }
-    let controller = rig.controller().ready().await;
-    reaches(&controller, RECONCILED, 1000).await;
-    let all_in_sync = async || {
-        rig.api.get(&rig.clients()).await.to_string().matches("\"InSync\"").count() == 1000
-    };
-    while !all_in_sync().await {
-        rig.polled().await;
-    }
-    rig.polled().await;
-
-    let account = format!("system:serviceaccount:{0}:{0}-controller", rig.install.name);
-    let writes = || {
-        rig.install
-            .cluster
-            .audit_log()
-            .iter()
-            .filter(|event| event["user"]["username"] == account)
-            .count()
-    };
-    let before = (
-        writes(),
-        rig.gitlab.state().requests.len(),
-        rig.gitlab.count(LIST),
-        std::time::Instant::now(),
-    );
-    until(async || rig.gitlab.count(LIST) >= before.2 + 10).await;
-    let (requests, took) = (rig.gitlab.state().requests.len() - before.1, before.3.elapsed());
-    println!(
-        "1,000 clients, {took:.1?} at a poll a second: {requests} GitLab requests, {} writes",
-        writes() - before.0
-    );
 }
