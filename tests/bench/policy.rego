@@ -14,6 +14,7 @@ response := {
 	"allowed": true,
 	"patchType": "JSONPatch",
 	"patch": base64.encode(json.marshal([host_stamp, secret_stamp])),
+	"auditAnnotations": {"fqdn": host, "credentials-secret-name": secret_stamp.value},
 } if {
 	startswith(input.request.object.spec.image, "example/")
 } else := {
