@@ -4,7 +4,7 @@ config:
   # Required for the webhook. A host is <prefix>-<tenant hash>.<baseDomain>.
   baseDomain: ""
   # `installation` is the release's full name unless you set it.
-  # `bridge.enabled`, `authPolicy.enabled` or `oauth.enabled` adds the controller.
+  # `bridge.enabled`, `authPolicy.enabled`, `oauth.enabled` or `shootAuth.enabled` adds the controller.
   # A list of your own replaces this one.
   kinds:
     - group: infrastructure.kedge.faros.sh
@@ -27,12 +27,17 @@ runtimeOnly: false
 # that the pods use there. Give it the name and the values of the release that runs them.
 providerOnly: false
 
+# For a Gardener garden cluster, its name in config.shootAuth.gardens: install only the
+# ServiceAccount that the controller uses there, and its permissions in each granted namespace.
+gardenOnly: ""
+
 kcp:
   # The APIExport's name. Empty: that of config.kcp.endpointSlice.
   exportName: ""
 
 crds:
-  # With config.oauth.enabled, install the CRD of OAuthClient. An uninstall leaves it in place.
+  # Install the CRD of OAuthClient with config.oauth.enabled, and that of ShootAuthentication with
+  # config.shootAuth.enabled. An uninstall leaves them in place.
   install: true
 
 image:
@@ -53,7 +58,8 @@ log:
   level: info
 
 webhook:
-  # false leaves the webhook out, for a release that runs only config.authPolicy or config.oauth.
+  # false leaves the webhook out, for a release that runs only config.authPolicy, config.oauth
+  # or config.shootAuth.
   enabled: true
   replicas: 2
   # Register /admit alone, in place of /mutate and /validate. That saves a call on each write, but
@@ -134,7 +140,7 @@ webhook:
   # Empty: prefer different nodes and zones.
   topologySpreadConstraints: []
 
-# Runs when config.bridge.enabled, config.authPolicy.enabled or config.oauth.enabled is true.
+# Runs when any of config.bridge, config.authPolicy, config.oauth and config.shootAuth is enabled.
 controller:
   # One leads, and the others stand by.
   replicas: 2
@@ -147,6 +153,8 @@ controller:
   # Secrets in the release's namespace with the files that config.identityProviders names. Each
   # appears whole at /etc/hostmark/providers/<name>. The webhook needs none of them.
   providerSecrets: []
+  # Likewise for the kubeconfigs that config.shootAuth.gardens names, at /etc/hostmark/gardens/<name>.
+  gardenSecrets: []
   # More flags for `hostmark controller`.
   extraArgs: []
   terminationGracePeriodSeconds: 30

@@ -6,7 +6,7 @@
 
 {{/* It runs the pods. */}}
 {{- define "hostmark.home" -}}
-{{ if not (or .Values.runtimeOnly .Values.providerOnly) }}true{{ end }}
+{{ if not (or .Values.runtimeOnly .Values.providerOnly .Values.gardenOnly) }}true{{ end }}
 {{- end }}
 
 {{- define "hostmark.webhook.enabled" -}}
@@ -25,8 +25,12 @@
 {{ if and (include "hostmark.home" .) (.Values.config.oauth).enabled }}true{{ end }}
 {{- end }}
 
+{{- define "hostmark.shootAuth.enabled" -}}
+{{ if and (include "hostmark.home" .) (.Values.config.shootAuth).enabled }}true{{ end }}
+{{- end }}
+
 {{- define "hostmark.controller.enabled" -}}
-{{ or (include "hostmark.bridge.enabled" .) (include "hostmark.authPolicy.enabled" .) (include "hostmark.oauth.enabled" .) }}
+{{ or (include "hostmark.bridge.enabled" .) (include "hostmark.authPolicy.enabled" .) (include "hostmark.oauth.enabled" .) (include "hostmark.shootAuth.enabled" .) }}
 {{- end }}
 
 {{/* It holds the webhook configurations. kcp reads them only from the provider's workspace. */}}

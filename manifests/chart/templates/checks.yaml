@@ -1,16 +1,17 @@
 {{- /* Renders nothing. Refuses values that cannot work together, whatever the release is for. */ -}}
 {{- $webhook := .Values.webhook }}
-{{- if and .Values.providerOnly .Values.runtimeOnly }}
-  {{- fail "providerOnly and runtimeOnly are for different releases: set at most one" }}
+{{- if gt (list .Values.gardenOnly .Values.providerOnly .Values.runtimeOnly | compact | len) 1 }}
+  {{- fail "gardenOnly, providerOnly and runtimeOnly are for different releases: set at most one" }}
 {{- end }}
 
-{{- if not (or $webhook.enabled .Values.runtimeOnly) }}
+{{- $accountOnly := or .Values.runtimeOnly .Values.gardenOnly }}
+{{- if not (or $webhook.enabled $accountOnly) }}
   {{- if or .Values.providerOnly (.Values.config.bridge).enabled }}
     {{- fail "webhook.enabled is false, but config.bridge.enabled and providerOnly need the webhook" }}
-  {{- else if not (or (.Values.config.authPolicy).enabled (.Values.config.oauth).enabled) }}
-    {{- fail "webhook.enabled is false, so nothing would run: set config.authPolicy.enabled=true or config.oauth.enabled=true" }}
+  {{- else if not (or (.Values.config.authPolicy).enabled (.Values.config.oauth).enabled (.Values.config.shootAuth).enabled) }}
+    {{- fail "webhook.enabled is false, so nothing would run: set config.authPolicy.enabled=true, config.oauth.enabled=true or config.shootAuth.enabled=true" }}
   {{- end }}
-{{- else if not .Values.runtimeOnly }}
+{{- else if not $accountOnly }}
   {{- include "hostmark.tls.check" . }}
   {{- if and $webhook.url (not (hasPrefix "https://" $webhook.url)) }}
     {{- fail (printf "webhook.url is %q, but the API server calls only https:// URLs" $webhook.url) }}

@@ -59,6 +59,9 @@ spec:
             {{- range $i, $secret := $controller.providerSecrets }}
             - {name: provider-{{ $i }}, mountPath: /etc/hostmark/providers/{{ $secret }}, readOnly: true}
             {{- end }}
+            {{- range $i, $secret := $controller.gardenSecrets }}
+            - {name: garden-{{ $i }}, mountPath: /etc/hostmark/gardens/{{ $secret }}, readOnly: true}
+            {{- end }}
       volumes:
         - name: config
           configMap:
@@ -76,6 +79,11 @@ spec:
         {{- /* By position: a Secret's name may be too long for a volume's, or hold a dot. */}}
         {{- range $i, $secret := $controller.providerSecrets }}
         - name: provider-{{ $i }}
+          secret:
+            secretName: {{ quote $secret }}
+        {{- end }}
+        {{- range $i, $secret := $controller.gardenSecrets }}
+        - name: garden-{{ $i }}
           secret:
             secretName: {{ quote $secret }}
         {{- end }}
