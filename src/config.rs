@@ -17,6 +17,7 @@ use crate::{
     idp::{Providers, dex},
     kcp, oauth,
     reconcile::Installation,
+    shootauth,
 };
 
 #[derive(Default, Deserialize)]
@@ -38,6 +39,8 @@ pub struct Config {
     pub auth_policy: authpolicy::Config,
     #[serde(deserialize_with = "or_default")]
     pub oauth: oauth::Config,
+    #[serde(deserialize_with = "or_default")]
+    pub shoot_auth: shootauth::Config,
     #[serde(deserialize_with = "or_default")]
     pub identity_providers: Providers,
 }
@@ -65,6 +68,7 @@ impl Config {
     fn check(&self) -> Result<()> {
         self.bridge.check(self.tenancy)?;
         self.oauth.check(&self.identity_providers)?;
+        self.shoot_auth.check()?;
         self.platform_provider().map(drop)
     }
 
@@ -93,7 +97,7 @@ impl Config {
 }
 
 /// A key whose entries have all been commented out is null, and means what its absence means.
-fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+pub fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
     input: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(input)?.unwrap_or_default())

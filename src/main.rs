@@ -13,6 +13,7 @@ mod kcp;
 mod oauth;
 mod process;
 mod reconcile;
+mod shootauth;
 
 use std::process::ExitCode;
 

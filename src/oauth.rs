@@ -110,7 +110,7 @@ impl Controller {
     }
 
     fn enqueue_all(&self, provider: Option<&str>) {
-        for (key, client) in self.clients.range(&Key::default(), |_| true) {
+        for (key, client) in self.clients.all() {
             if provider.is_none_or(|name| name == client.spec.provider_ref.name) {
                 self.queue.push(&key);
             }

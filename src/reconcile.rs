@@ -3,6 +3,8 @@
 mod cache;
 mod conditions;
 pub mod consumers;
+#[cfg(test)]
+pub mod crd;
 mod events;
 mod metrics;
 mod owner;

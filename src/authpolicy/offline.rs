@@ -42,10 +42,7 @@ pub fn preview(
         let read = |manifest: &Value| {
             let identity = Identity::of(manifest);
             (identity.group_and_version().0 == group && identity.kind == kind).then(|| {
-                let mut object: Object = serde_json::from_str(&manifest.to_string())
-                    .with_context(|| identity.to_string())?;
-                object.metadata.namespace.get_or_insert_with(|| namespace.to_owned());
-                Ok(object)
+                Object::of_manifest(manifest, namespace).with_context(|| identity.to_string())
             })
         };
         manifests.iter().filter_map(read).collect()

@@ -19,6 +19,7 @@ pub struct Resource {
 }
 
 impl Resource {
+    pub const CONFIG_MAPS: Self = Self::built_in("v1", "configmaps");
     pub const EVENTS: Self = Self::built_in("v1", "events");
     pub const NAMESPACES: Self = Self::built_in("v1", "namespaces");
     pub const SECRETS: Self = Self::built_in("v1", "secrets");

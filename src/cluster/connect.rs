@@ -66,7 +66,7 @@ impl Cluster {
 
 /// The way into one cluster.
 pub struct Access {
-    name: &'static str,
+    name: String,
     kubeconfig: Option<PathBuf>,
     fingerprint: u64,
     connection: watch::Sender<Connection>,
@@ -76,7 +76,7 @@ pub struct Access {
 
 impl Access {
     /// Without a file, looks where kubectl would, and then for a pod's service account.
-    pub async fn open(name: &'static str, kubeconfig: Option<PathBuf>) -> Result<Self> {
+    pub async fn open(name: &str, kubeconfig: Option<PathBuf>) -> Result<Self> {
         let open = async {
             let (config, fingerprint) = load(kubeconfig.as_ref()).await?;
             anyhow::Ok((config.default_namespace.clone(), fingerprint, Connection::open(config)?))
@@ -84,7 +84,7 @@ impl Access {
         let (namespace, fingerprint, connection) =
             open.await.with_context(|| format!("no way into the {name} cluster"))?;
         Ok(Self {
-            name,
+            name: name.to_owned(),
             kubeconfig,
             fingerprint,
             connection: watch::Sender::new(connection),
@@ -94,7 +94,7 @@ impl Access {
 
     /// The cluster, whose client follows the kubeconfig and the files that it names.
     pub fn follow(self, process: &mut Process) -> Cluster {
-        let cluster = Cluster::new(self.name, self.connection.subscribe());
+        let cluster = Cluster::new(&self.name, self.connection.subscribe());
         process.task("kubeconfig", self.keep_reloading());
         cluster
     }

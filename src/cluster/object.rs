@@ -26,6 +26,7 @@ pub struct Object {
     pub webhooks: Part,
     pub immutable: Part,
     data: Part,
+    binary_data: Part,
 }
 
 /// A field, unparsed. Null is as absent.
@@ -51,6 +52,22 @@ impl Part {
 }
 
 impl Object {
+    /// From a file, where it is in `namespace` unless it names its own.
+    pub fn of_manifest(manifest: &Value, namespace: &str) -> serde_json::Result<Self> {
+        let mut object: Self = serde_json::from_str(&manifest.to_string())?;
+        object.metadata.namespace.get_or_insert_with(|| namespace.to_owned());
+        Ok(object)
+    }
+
+    /// Its metadata alone, for a cache. kubectl's annotation repeats all the rest, and goes too.
+    pub fn without_content(&self) -> Self {
+        let mut metadata = self.metadata.clone();
+        if let Some(annotations) = &mut metadata.annotations {
+            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        }
+        Self { metadata, ..Self::default() }
+    }
+
     pub fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()
     }
@@ -90,6 +107,10 @@ impl Object {
         json!({"metadata": {"finalizers": others.chain(present.then_some(ours)).collect::<Vec<_>>()}})
     }
 
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers().iter().any(|other| other == name)
+    }
+
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
     }
@@ -100,6 +121,17 @@ impl Object {
 
     pub fn label(&self, key: &str) -> Option<&str> {
         self.metadata.labels.as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// The entries of a ConfigMap that are text.
+    pub fn text_data(&self) -> BTreeMap<String, String> {
+        self.data.parse().unwrap_or_default()
+    }
+
+    /// The keys of its other entries.
+    pub fn binary_keys(&self) -> Vec<String> {
+        let entries: BTreeMap<String, Part> = self.binary_data.parse().unwrap_or_default();
+        entries.into_keys().collect()
     }
 
     /// The entries of a Secret.

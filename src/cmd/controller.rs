@@ -1,6 +1,6 @@
 //! `hostmark controller`.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::{Result, anyhow};
 use futures::{
@@ -20,6 +20,7 @@ use crate::{
     oauth,
     process::{self, Lease, Process},
     reconcile::Metrics,
+    shootauth,
 };
 
 #[derive(clap::Args)]
@@ -58,8 +59,12 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, config: Config) -> Result<()> {
-    if !config.bridge.enabled && !config.auth_policy.enabled && !config.oauth.enabled {
-        let cure = "set bridge.enabled, authPolicy.enabled or oauth.enabled in the config file";
+    if !(config.bridge.enabled
+        || config.auth_policy.enabled
+        || config.oauth.enabled
+        || config.shoot_auth.enabled)
+    {
+        let cure = "set bridge.enabled, authPolicy.enabled, oauth.enabled or shootAuth.enabled in the config file";
         return Err(BadUsage(anyhow!("no controller is enabled: {cure}")).into());
     }
     let mut process = Process::start(&args.process).await?;
@@ -85,6 +90,10 @@ pub async fn run(args: Args, config: Config) -> Result<()> {
     let mut controllers = Vec::new();
     if config.bridge.enabled {
         controllers.push(bridge(&args, &config, &shared, &mut process).await.map_err(BadUsage)?);
+    }
+    if config.shoot_auth.enabled {
+        controllers
+            .push(shoot_auth(&args, &config, &shared, &mut process).await.map_err(BadUsage)?);
     }
     if config.oauth.enabled {
         let settings = oauth::Settings {
@@ -185,4 +194,24 @@ async fn bridge(
     };
     let bridge = Bridge::new(settings, runtime, runtime_up, shared.metrics.clone());
     Ok(async move { bridge.run(shards).await }.boxed_local())
+}
+
+async fn shoot_auth(
+    args: &Args,
+    config: &Config,
+    shared: &Shared,
+    process: &mut Process,
+) -> Result<LocalBoxFuture<'static, ()>> {
+    let mut gardens = BTreeMap::new();
+    for garden in &config.shoot_auth.gardens {
+        let cluster = garden.open().await?.follow(process).fenced(shared.fence.clone());
+        process.task("garden probe", shared.health.probe(cluster.clone()).1);
+        gardens.insert(garden.name.to_string(), cluster);
+    }
+    let settings = shootauth::Settings {
+        config: config.shoot_auth.clone(),
+        installation: config.installation.clone(),
+        watch_renewal: args.watch_renewal,
+    };
+    Ok(shootauth::run(settings, shared.home.clone(), gardens, shared.metrics.clone()).boxed_local())
 }

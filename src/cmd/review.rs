@@ -18,6 +18,7 @@ use crate::{
     authpolicy,
     config::Config,
     files::{Document, Identity, objects_mut},
+    shootauth,
 };
 
 const EXAMPLES: &str = "\
@@ -25,7 +26,8 @@ Examples:
   hostmark review --base-domain apps.example.com --tenant team-a app.yaml
   helm template shop ./shop | hostmark review --config config.yaml --tenant team-a -
   hostmark review --config config.yaml --old stored.yaml app.yaml
-  hostmark review policies.yaml models.yaml routes.yaml";
+  hostmark review policies.yaml models.yaml routes.yaml
+  hostmark review authentication-config.yaml";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -71,9 +73,12 @@ pub fn run(args: &Args, config: &Config) -> Result<ExitCode> {
         .map(|object| object.clone())
         .collect();
     let namespace = args.tenant.as_deref().unwrap_or("default");
-    let preview =
+    let mut preview =
         authpolicy::preview(&objects, namespace, &config.auth_policy, &config.installation)
             .map_err(BadUsage)?;
+    let findings = shootauth::review(&objects, namespace).map_err(BadUsage)?;
+    preview.warnings.extend(findings.warnings);
+    preview.failures.extend(findings.faults);
     // Only apps need a base domain.
     let for_webhook =
         |object: &Value| is_review(object) || Identity::of(object).among(&config.kinds).is_some();

@@ -38,6 +38,10 @@ impl Source {
         }
     }
 
+    pub fn new(name: &str, text: &str) -> Self {
+        Self { name: name.to_owned(), text: text.trim_start_matches('\u{feff}').to_owned() }
+    }
+
     pub fn error(&self, line: impl Display, cause: impl Display) -> anyhow::Error {
         anyhow!("{}:{line}: {cause}", self.name)
     }
@@ -83,7 +87,7 @@ impl Source {
     }
 
     /// `quote` shows the line at fault. That is not for manifests, where it could be a secret.
-    fn yaml<T: DeserializeOwned>(&self, quote: bool) -> Result<Vec<(usize, T)>> {
+    pub fn yaml<T: DeserializeOwned>(&self, quote: bool) -> Result<Vec<(usize, T)>> {
         let options = serde_saphyr::options! {
             // kubectl reads YAML 1.1, where `defaultMode: 0644` is octal.
             legacy_octal_numbers: true,

@@ -96,89 +96,46 @@ pub struct Client {
 impl Client {
     /// `None` for a `spec` that the CRD would not have admitted.
     pub fn entry(object: &Object) -> Option<(Key, Self)> {
-        let key = Key {
-            namespace: object.namespace().into(),
-            kind: KIND.into(),
-            ..Key::first(object.namespace(), object.name())
-        };
         let client = Self {
             spec: object.spec.parse()?,
             status: object.status.parse().unwrap_or_default(),
             conditions: CONDITIONS.map(|name| Condition::find(object, name)),
             generation: object.metadata.generation,
             terminating: object.is_terminating(),
-            has_finalizer: object.finalizers().iter().any(|name| name == FINALIZER),
+            has_finalizer: object.has_finalizer(FINALIZER),
             renew: object.annotation(RENEW).map(str::to_owned),
         };
-        Some((key, client))
+        Some((Key::at_home(KIND, object), client))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use schemars::{JsonSchema, generate::SchemaSettings};
-    use serde_json::{Value, json};
-
     use super::*;
+    use crate::reconcile::crd::{Definition, column, condition};
 
-    /// Each is required or defaulted, so none can be added or removed either.
-    const FIXED: [&str; 6] =
-        ["providerRef", "displayName", "redirectURIs", "scopes", "confidential", "secretName"];
-
-    fn schema<T: JsonSchema>() -> Value {
-        let settings = SchemaSettings::openapi3()
-            .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
-        let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
-        schema.as_object_mut().unwrap().remove("title");
-        schema
-    }
-
-    fn crd() -> Value {
-        let (mut spec, mut status) = (schema::<Spec>(), schema::<Status>());
-        // The API server answers 422 all the same, on which a forced apply deletes and recreates.
-        let fixed = |field| {
-            let message = format!(
-                "{field} is fixed, as GitLab cannot update an application; create another OAuthClient"
-            );
-            json!({"rule": format!("self.{field} == oldSelf.{field}"), "message": message, "reason": "FieldValueForbidden"})
-        };
-        spec["x-kubernetes-validations"] = FIXED.map(fixed).into();
-        status["properties"]["conditions"] = json!({"type": "array", "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let column = |name, path: &str, priority| json!({"name": name, "type": "string", "jsonPath": path, "priority": priority});
-        let condition = |name, field| format!(".status.conditions[?(@.type==\"{name}\")].{field}");
-        let version = json!({
-            "name": "v1alpha1",
-            "served": true,
-            "storage": true,
-            "subresources": {"status": {}},
-            "additionalPrinterColumns": [
+    #[test]
+    fn the_charts_crd_is_generated_from_the_types() {
+        let definition = Definition {
+            kind: "OAuthClient",
+            fixed: &[
+                "providerRef",
+                "displayName",
+                "redirectURIs",
+                "scopes",
+                "confidential",
+                "secretName",
+            ],
+            why_fixed: "GitLab cannot update an application",
+            columns: vec![
                 column("Provider", ".spec.providerRef.name", 0),
                 column("Ready", &condition("Ready", "status"), 0),
                 column("Synced", &condition("Synced", "status"), 0),
                 column("Reason", &condition("Synced", "reason"), 0),
                 column("Next renewal", ".status.nextRenewalTime", 0),
                 column("Client ID", ".status.clientID", 1),
-                {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
             ],
-            "schema": {"openAPIV3Schema": {"type": "object", "required": ["spec"], "properties": {"spec": spec, "status": status}}},
-        });
-        let names =
-            json!({"kind": "OAuthClient", "plural": "oauthclients", "singular": "oauthclient"});
-        json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": "oauthclients.hostmark.dev"},
-            "spec": {"group": "hostmark.dev", "scope": "Namespaced", "names": names, "versions": [version]},
-        })
-    }
-
-    #[test]
-    fn the_charts_crd_is_generated_from_the_types() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/chart/files/oauthclients.json");
-        let generated = format!("{:#}\n", crd());
-        if std::env::var_os("HOSTMARK_TEST_RECORD").is_some() {
-            std::fs::write(path, &generated).unwrap();
-        }
-        assert!(std::fs::read_to_string(path).unwrap() == generated, "run hack/record");
+        };
+        definition.assert_in_chart::<Spec, Status>();
     }
 }

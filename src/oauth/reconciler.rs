@@ -132,12 +132,7 @@ impl Controller {
         let Some((verdicts, status)) = news(outcome, client, secret.as_ref()) else {
             return Ok(());
         };
-        let mut changes =
-            Verdict::patch_all(CONDITIONS.into_iter().zip(&verdicts), object, Timestamp::now());
-        // Not merged in, since a field that is no longer set must stay in the patch as null.
-        for (field, value) in serde_json::json!(status).as_object().into_iter().flatten() {
-            changes["status"][field] = value.clone();
-        }
+        let changes = Verdict::patch_with(CONDITIONS.into_iter().zip(&verdicts), &status, object);
         self.cluster
             .patch_status(&CLIENTS.at(object.namespace(), object.name()), object.version(), changes)
             .await?;
@@ -172,9 +167,7 @@ fn news(
     secret: Option<&Published>,
 ) -> Option<([Verdict; 2], Status)> {
     outcome.status(client, secret).filter(|(verdicts, status)| {
-        let said = |(old, verdict): (&Option<reconcile::Condition>, _)| {
-            old.as_ref().is_some_and(|old| old.says(verdict, client.generation))
-        };
-        *status != client.status || !client.conditions.iter().zip(verdicts).all(said)
+        *status != client.status
+            || !Verdict::are_said(verdicts, &client.conditions, client.generation)
     })
 }

@@ -104,13 +104,25 @@ impl<K: Ord, V> Cache<K, V> {
         matches!(*self.sight.borrow(), Sight::Clear)
     }
 
+    /// Why it has lost sight, if it has.
+    pub fn failure(&self) -> Option<Error> {
+        match &*self.sight.borrow() {
+            Sight::Blind(error) => Some(error.clone()),
+            Sight::Starting | Sight::Clear => None,
+        }
+    }
+
     /// The API server does not serve this type, so there are no such objects.
     pub fn is_not_served(&self) -> bool {
-        matches!(&*self.sight.borrow(), Sight::Blind(error) if error.code() == Some(404))
+        self.failure().is_some_and(|error| error.code() == Some(404))
     }
 
     pub fn get(&self, key: &K) -> Option<Arc<V>> {
         self.state().entries.get(key).cloned()
+    }
+
+    pub fn all(&self) -> Vec<(Arc<K>, Arc<V>)> {
+        self.state().entries.iter().map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
     /// The entries from `first` on, for as long as their keys are `wanted`.
@@ -165,8 +177,7 @@ mod tests {
         put("3", "renamed", 5);
         cache.state().drop_unlisted();
 
-        let left: Vec<_> =
-            cache.range(&"", |_| true).iter().map(|(key, value)| (**key, **value)).collect();
+        let left: Vec<_> = cache.all().iter().map(|(key, value)| (**key, **value)).collect();
         assert_eq!(left, [("recreated", 4), ("renamed", 5)]);
     }
 }

@@ -1,7 +1,7 @@
 //! One condition of ours, in a list that other writers share.
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::cluster::Object;
@@ -61,6 +61,30 @@ impl Verdict {
             verdict.record(name, &mut all, object.metadata.generation, now);
         }
         json!({"status": {"conditions": all}})
+    }
+
+    /// The same, with the status's other `fields`. One that is not set is removed.
+    pub fn patch_with<'a>(
+        verdicts: impl IntoIterator<Item = (&'a str, &'a Self)>,
+        fields: &impl Serialize,
+        object: &Object,
+    ) -> Value {
+        let mut status = json!(fields);
+        status["conditions"] =
+            Self::patch_all(verdicts, object, Timestamp::now())["status"]["conditions"].take();
+        json!({"status": status})
+    }
+
+    /// Whether each of the `stored` conditions already says what its verdict does.
+    pub fn are_said(
+        verdicts: &[Self],
+        stored: &[Option<Condition>],
+        generation: Option<i64>,
+    ) -> bool {
+        let said = |(old, verdict): (&Option<Condition>, _)| {
+            old.as_ref().is_some_and(|old| old.says(verdict, generation))
+        };
+        stored.iter().zip(verdicts).all(said)
     }
 
     pub fn patch(&self, object: &Object, name: &str, now: Timestamp) -> Value {

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use hostmark_webhook::names;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+use serde_json::{Value, json};
 
 use crate::cluster::Object;
 
@@ -64,6 +64,16 @@ pub struct Key {
 }
 
 impl Key {
+    /// Of an object of hostmark's own kinds, whose tenant is always its namespace.
+    pub fn at_home(kind: &str, object: &Object) -> Self {
+        let namespace = object.namespace();
+        Self {
+            namespace: namespace.into(),
+            kind: kind.into(),
+            ..Self::first(namespace, object.name())
+        }
+    }
+
     /// Sorts before each of the tenant's objects with that name; with an empty name, before all.
     pub fn first(tenant: &str, name: &str) -> Self {
         Self { tenant: tenant.into(), name: name.into(), ..Self::default() }
@@ -94,6 +104,8 @@ pub enum Claim {
 }
 
 impl Owner {
+    pub const LABELS: [&str; 2] = [INSTALLATION_LABEL, OWNER_LABEL];
+
     pub fn recorded_on(object: &Object) -> Option<Self> {
         serde_json::from_str(object.annotation(RECORD)?).ok()
     }
@@ -125,6 +137,14 @@ impl Owner {
         (RECORD, serde_json::to_string(self).unwrap_or_default())
     }
 
+    /// The merge patch that puts all the marks on, or takes them off.
+    pub fn marks(&self, present: bool) -> Value {
+        let entry = |(key, value): (String, String)| (key, present.then_some(value));
+        let labels: Value = self.labels().map(entry).into_iter().collect();
+        let (name, record) = self.annotation();
+        json!({"metadata": {"labels": labels, "annotations": {name: present.then_some(record)}}})
+    }
+
     /// Selects this owner's outputs.
     pub fn selector(&self) -> String {
         format!("{OWNER_LABEL}={}", self.id())
@@ -132,9 +152,7 @@ impl Owner {
 
     pub fn id(&self) -> String {
         let Key { tenant, name, namespace, kind } = &self.key;
-        let digest =
-            Sha256::digest([&*self.installation.0, tenant, namespace, kind, name].join("/"));
-        format!("{:032x}", digest[..16].iter().fold(0, |id, &byte| id << 8 | u128::from(byte)))
+        names::owner_id([&self.installation.0, tenant, namespace, kind, name])
     }
 }
 

@@ -16,8 +16,8 @@ mod wait;
 pub use api::Api;
 pub use balancer::Balancer;
 pub use cluster::{Cluster, kubeconfig, shared_path, start_shared};
-pub use double::{DoubleWebhook, serve_tls};
-pub use front::{Front, Verdict, serve};
+pub use double::{DoubleWebhook, serve_mutator, serve_tls};
+pub use front::{Front, Verdict, one_write_at_a_time, serve};
 pub use hostmark::{Server, Standalone, hostmark};
 pub use https::Https;
 pub use install::{Install, KEDGE_GROUP};
@@ -25,7 +25,7 @@ pub use pki::{Pair, Pki};
 pub use pod::Pod;
 pub use run::{Output, Run, Scratch, free_port, repo, tool};
 use serde_json::Value;
-pub use wait::{eventually, until};
+pub use wait::{at_length, eventually, scaled, until};
 
 /// `base` after a JSON merge patch.
 #[expect(clippy::needless_pass_by_value, reason = "callers write a literal")]

@@ -23,4 +23,5 @@ mod limits;
 mod oauth;
 mod observability;
 mod review;
+mod shootauth;
 mod transport;

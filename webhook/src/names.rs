@@ -50,7 +50,7 @@ pub fn is_issuer_url(url: &str) -> bool {
                     // Anything beside the host must be a port.
                     let rest = authority.as_str().strip_prefix(authority.host());
                     !authority.host().is_empty()
-                        && !url.contains('@')
+                        && !authority.as_str().contains('@')
                         && (rest == Some("") || authority.port().is_some())
                 })
         })
@@ -71,11 +71,15 @@ pub fn is_valid_host<'a>(
     })
 }
 
-/// The id of an app's client at the platform's provider, from its installation, tenant,
-/// namespace, `Kind.group` and name.
-pub fn platform_client_id(parts: [&str; 5]) -> String {
+/// Stands for one object, from its installation, tenant, namespace, `Kind.group` and name.
+pub fn owner_id(parts: [&str; 5]) -> String {
     let digest = Sha256::digest(parts.join("/"));
-    format!("hostmark-{:032x}", digest[..16].iter().fold(0, |id, &byte| id << 8 | u128::from(byte)))
+    format!("{:032x}", digest[..16].iter().fold(0, |id, &byte| id << 8 | u128::from(byte)))
+}
+
+/// The id of an app's client at the platform's provider, from the parts of its [`owner_id`].
+pub fn platform_client_id(parts: [&str; 5]) -> String {
+    format!("hostmark-{}", owner_id(parts))
 }
 
 /// Completes a `generateName` as the API server does, but short enough to be a host prefix.

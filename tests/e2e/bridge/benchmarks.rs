@@ -1,12 +1,12 @@
 //! Figures, not verdicts. docs/performance.md says how to run them.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures::{StreamExt, stream};
 use serde_json::json;
 
 use super::rig::{FINALIZER, KEY, Rig};
-use crate::harness::{Cluster, Server, kubeconfig, until};
+use crate::harness::{Cluster, Server, at_length, kubeconfig, until};
 
 /// The fronts would add their own latency.
 async fn direct(rig: &mut Rig) {
@@ -19,13 +19,7 @@ async fn direct(rig: &mut Rig) {
 
 /// Waits for a count to be reached, for longer than a test may.
 pub async fn reaches(controller: &Server, series: &str, count: u32) {
-    let mut pace = tokio::time::interval(Duration::from_millis(100));
-    let reached = async {
-        while controller.metric(series).await < Some(count.into()) {
-            pace.tick().await;
-        }
-    };
-    tokio::time::timeout(Duration::from_mins(20), reached).await.unwrap();
+    at_length(async || controller.metric(series).await >= Some(count.into())).await;
 }
 
 pub const BRIDGED: &str = r#"reconciles_total{controller="bridge",outcome="SecretBridged"}"#;

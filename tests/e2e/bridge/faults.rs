@@ -1,37 +1,17 @@
 //! Crashes, bad objects and bad connections.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU32, Ordering},
-};
-
-use http::Method;
 use serde_json::{Value, json};
 
 use super::{copying::deployment, rig::Rig};
-use crate::harness::{Verdict, free_port, kubeconfig, until, with};
+use crate::harness::{self, Verdict, free_port, kubeconfig, until, with};
 
-/// Runs one controller after another, each killed as it attempts its second write, until `done`.
 async fn one_write_at_a_time(rig: &Rig, done: impl AsyncFn() -> bool) -> u32 {
-    for lives in 1..20 {
-        let writes = Arc::new(AtomicU32::new(0));
-        for front in [&rig.home_front, &rig.runtime_front] {
-            let writes = writes.clone();
-            front.judge(move |method, _| {
-                if method == Method::GET || writes.fetch_add(1, Ordering::Relaxed) == 0 {
-                    Verdict::Pass
-                } else {
-                    Verdict::Hang
-                }
-            });
-        }
-        let _controller = rig.controller(&[]);
-        until(async || writes.load(Ordering::Relaxed) > 1 || done().await).await;
-        if done().await {
-            return lives;
-        }
-    }
-    panic!("it does not converge");
+    harness::one_write_at_a_time(
+        [&rig.home_front, &rig.runtime_front],
+        || rig.controller(&[]),
+        done,
+    )
+    .await
 }
 
 #[tokio::test]

@@ -166,22 +166,9 @@ impl Rig {
 
     /// What the controller has asked to write, from both audit logs.
     pub async fn writes(&self) -> Vec<String> {
-        let account = format!("system:serviceaccount:{0}:{0}-", self.install.name);
-        let ours = |event: &Value| {
-            let user = event["user"]["username"].as_str().unwrap_or_default();
-            user.starts_with(&account) && !user.ends_with("webhook")
-        };
-        let events =
-            [self.install.cluster, Cluster::runtime().await].map(Cluster::audit_log).concat();
-        let describe = |event: Value| {
-            let parts = [
-                &event["verb"],
-                &event["objectRef"]["resource"],
-                &event["objectRef"]["subresource"],
-            ];
-            parts.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
-        };
-        events.into_iter().filter(ours).map(describe).collect()
+        [self.install.cluster, Cluster::runtime().await]
+            .map(|cluster| cluster.writes_by(&self.install.name))
+            .concat()
     }
 }
 

@@ -104,6 +104,10 @@ impl Api {
             .to_owned()
     }
 
+    pub async fn answers(&self) -> bool {
+        self.send(Method::GET, "/version", &Value::Null).await.is_ok()
+    }
+
     pub async fn is_ready(&self) -> bool {
         self.0.request_text(http::Request::get("/readyz").body(Vec::new()).unwrap()).await.is_ok()
     }

@@ -98,21 +98,15 @@ impl Cluster {
         });
     }
 
-    async fn start(name: &'static str) -> Self {
-        let (pki, port) = (Pki::new(), free_port());
+    /// An API server that is not shared, with only the flags that any needs.
+    pub fn command(name: &str, pki: &Pki, port: u16) -> Command {
         let write = |file: &str, content: &str| DIR.write(&format!("{name}-{file}"), content);
         let serving = pki.issue(name);
         let (certificate, key) =
             (write("tls.crt", &serving.certificate), write("tls.key", &serving.key));
         let tokens = write("tokens.csv", &format!("{ADMIN_TOKEN},admin,admin,system:masters\n"));
-        let (admission, audit) = (admission_config(&pki, write), audit_policy());
-        let flags = [
-            format!(
-                "--admission-control-config-file={}",
-                write("admission.json", &admission.to_string())
-            ),
-            format!("--audit-policy-file={}", write("audit-policy.json", &audit.to_string())),
-            format!("--audit-log-path={}", DIR.path(&format!("{name}-audit.log"))),
+        let mut server = tool("kube-apiserver");
+        server.args([
             format!("--etcd-servers={}", *ETCD),
             format!("--etcd-prefix=/{name}"),
             format!("--secure-port={port}"),
@@ -121,18 +115,35 @@ impl Cluster {
             format!("--service-account-key-file={certificate}"),
             format!("--service-account-signing-key-file={key}"),
             format!("--token-auth-file={tokens}"),
+        ]);
+        server.args([
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--authorization-mode=RBAC",
+        ]);
+        server
+    }
+
+    async fn start(name: &'static str) -> Self {
+        Self::start_with(name, &[]).await
+    }
+
+    pub async fn start_with(name: &'static str, more_flags: &[&str]) -> Self {
+        let (pki, port) = (Pki::new(), free_port());
+        let write = |file: &str, content: &str| DIR.write(&format!("{name}-{file}"), content);
+        let (admission, audit) = (admission_config(&pki, write), audit_policy());
+        let flags = [
+            format!(
+                "--admission-control-config-file={}",
+                write("admission.json", &admission.to_string())
+            ),
+            format!("--audit-policy-file={}", write("audit-policy.json", &audit.to_string())),
+            format!("--audit-log-path={}", DIR.path(&format!("{name}-audit.log"))),
         ];
-        start_shared(
-            name,
-            tool("kube-apiserver").args(flags).args([
-                "--bind-address=127.0.0.1",
-                "--advertise-address=127.0.0.1",
-                "--endpoint-reconciler-type=none",
-                "--service-account-issuer=https://kubernetes.default.svc",
-                "--service-cluster-ip-range=10.96.0.0/16",
-                "--authorization-mode=RBAC",
-            ]),
-        );
+        start_shared(name, Self::command(name, &pki, port).args(flags).args(more_flags));
 
         let (url, ca) = (format!("https://127.0.0.1:{port}"), pki.ca());
         let admin = kubeconfig(&url, &ca, &json!({"token": ADMIN_TOKEN}));
@@ -152,6 +163,24 @@ impl Cluster {
 
     pub async fn api(&self) -> Api {
         Api::connect(&self.kubeconfig).await
+    }
+
+    /// What the accounts of a release, but for its webhook's, have asked to write.
+    pub fn writes_by(&self, release: &str) -> Vec<String> {
+        let account = format!("system:serviceaccount:{release}:{release}-");
+        let ours = |event: &Value| {
+            let user = event["user"]["username"].as_str().unwrap_or_default();
+            user.starts_with(&account) && !user.ends_with("webhook")
+        };
+        let describe = |event: Value| {
+            let parts = [
+                &event["verb"],
+                &event["objectRef"]["resource"],
+                &event["objectRef"]["subresource"],
+            ];
+            parts.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
+        };
+        self.audit_log().into_iter().filter(ours).map(describe).collect()
     }
 
     /// Every write that was asked of it, admitted or not.

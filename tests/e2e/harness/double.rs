@@ -9,7 +9,7 @@ use hostmark_webhook::server::{Limits, Listener, Stop};
 use rustls::ServerConfig;
 use serde_json::{Value, json};
 
-use super::{Api, Install, Pki, until};
+use super::{Api, Install, Pki, until, with};
 
 pub struct DoubleWebhook {
     bodies: Arc<Mutex<Vec<String>>>,
@@ -31,32 +31,14 @@ impl DoubleWebhook {
         patch: Value,
         probe: impl AsyncFn(),
     ) -> Self {
-        let (pki, bodies) = (Pki::new(), Arc::new(Mutex::new(Vec::new())));
-        let (seen, patch) = (bodies.clone(), BASE64_STANDARD.encode(patch.to_string()));
-        let answer = move |body: String| async move {
-            let uid = serde_json::from_str::<Value>(&body).unwrap()["request"]["uid"].take();
+        let bodies = Arc::new(Mutex::new(Vec::new()));
+        let seen = bodies.clone();
+        let rules = json!({"rules": [{"operations": ["CREATE", "UPDATE"], "apiGroups": [install.group], "apiVersions": ["*"], "resources": ["*"]}]});
+        let answer = move |body| {
             seen.lock().unwrap().push(body);
-            let response =
-                json!({"uid": uid, "allowed": true, "patchType": "JSONPatch", "patch": patch});
-            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}).to_string()
+            std::future::ready(Ok(patch.clone()))
         };
-        let url = serve_tls(&pki, None, Router::new().route("/", post(answer))).await;
-
-        let configuration = json!({
-            "metadata": {"name": format!("{order}-{}", install.name)},
-            "webhooks": [{
-                "name": "double.example.com",
-                "admissionReviewVersions": ["v1"],
-                "sideEffects": "None",
-                "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(pki.ca())},
-                "rules": [{"operations": ["CREATE", "UPDATE"], "apiGroups": [install.group], "apiVersions": ["*"], "resources": ["*"]}],
-            }],
-        });
-        api.create(
-            "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
-            &configuration,
-        )
-        .await;
+        serve_mutator(api, &format!("{order}-{}", install.name), rules, answer).await;
         let double = Self { bodies };
         until(async || {
             probe().await;
@@ -70,6 +52,41 @@ impl DoubleWebhook {
     pub fn last(&self) -> Option<String> {
         self.bodies.lock().unwrap().last().cloned()
     }
+}
+
+/// Serves and registers a mutating webhook. `answer` turns a review into a patch or a refusal.
+pub async fn serve_mutator<F: Future<Output = Result<Value, String>> + Send>(
+    api: &Api,
+    name: &str,
+    scope: Value,
+    answer: impl Fn(String) -> F + Clone + Send + Sync + 'static,
+) {
+    let reply = move |body: String| async move {
+        let uid = serde_json::from_str::<Value>(&body).unwrap()["request"]["uid"].take();
+        let response = match answer(body).await {
+            Ok(patch) => {
+                json!({"uid": uid, "allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())})
+            }
+            Err(message) => {
+                json!({"uid": uid, "allowed": false, "status": {"code": 422, "message": message}})
+            }
+        };
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}).to_string()
+    };
+    let pki = Pki::new();
+    let url = serve_tls(&pki, None, Router::new().route("/", post(reply))).await;
+    let webhook = json!({
+        "name": "double.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(pki.ca())},
+    });
+    let configuration = json!({"metadata": {"name": name}, "webhooks": [with(&webhook, scope)]});
+    api.create(
+        "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
+        &configuration,
+    )
+    .await;
 }
 
 /// Serves TLS on loopback for the rest of the test, and returns the URL. With `client_ca`, callers

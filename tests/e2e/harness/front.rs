@@ -1,6 +1,9 @@
 //! A proxy before a real API server, for the faults that a test cannot ask of the server itself.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicU32, Ordering},
+};
 
 use axum::{
     Router,
@@ -16,13 +19,11 @@ use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::Cluster;
+use super::{Cluster, Server, until};
 
 /// What becomes of a request.
 pub enum Verdict {
     Pass,
-    /// Passed on to another URI.
-    Send(String),
     Fail(u16),
     /// Never forwarded, and never answered.
     Hang,
@@ -40,6 +41,10 @@ pub struct Front {
 struct Shared {
     upstream: kube::Client,
     judge: Mutex<Judge>,
+    /// Paths, and what goes in their place.
+    confined: Mutex<Vec<[String; 2]>>,
+    /// Writes that were let through, and are not answered yet.
+    writing: AtomicU32,
     /// Ends the responses that are streaming now.
     cut: Mutex<CancellationToken>,
     /// Leaves them open, but carrying nothing more.
@@ -63,6 +68,8 @@ impl Front {
         let shared = Arc::new(Shared {
             upstream: config.try_into().unwrap(),
             judge: Mutex::new(Box::new(|_, _| Verdict::Pass)),
+            writing: AtomicU32::default(),
+            confined: Mutex::default(),
             cut: Mutex::default(),
             mute: Mutex::default(),
         });
@@ -73,6 +80,17 @@ impl Front {
     /// Decides each request from now on, by its method and URI.
     pub fn judge(&self, judge: impl FnMut(&Method, &str) -> Verdict + Send + 'static) {
         *self.shared.judge.lock().unwrap() = Box::new(judge);
+    }
+
+    /// Shows only one namespace's objects of one of hostmark's kinds. The API server is shared,
+    /// and each controller would otherwise report on every test's.
+    pub fn confine(&self, plural: &str, namespace: &str) {
+        let path = |middle: &str| format!("/apis/hostmark.dev/v1alpha1/{middle}{plural}");
+        self.shared
+            .confined
+            .lock()
+            .unwrap()
+            .push([path(""), path(&format!("namespaces/{namespace}/"))]);
     }
 
     pub fn go_down(&self) {
@@ -93,6 +111,39 @@ impl Front {
     }
 }
 
+/// Runs one controller after another, each killed as it attempts its second write, until `done`.
+/// Returns how many there were.
+pub async fn one_write_at_a_time(
+    fronts: [&Front; 2],
+    controller: impl Fn() -> Server,
+    done: impl AsyncFn() -> bool,
+) -> u32 {
+    for lives in 1..20 {
+        let writes = Arc::new(AtomicU32::new(0));
+        for front in fronts {
+            let writes = writes.clone();
+            front.judge(move |method, _| {
+                if method == Method::GET || writes.fetch_add(1, Ordering::Relaxed) == 0 {
+                    Verdict::Pass
+                } else {
+                    Verdict::Hang
+                }
+            });
+        }
+        let _controller = controller();
+        until(async || writes.load(Ordering::Relaxed) > 1 || done().await).await;
+        // The one write may still be on its way.
+        until(async || {
+            fronts.iter().all(|front| front.shared.writing.load(Ordering::Relaxed) == 0)
+        })
+        .await;
+        if done().await {
+            return lives;
+        }
+    }
+    panic!("it does not converge");
+}
+
 /// Serves plain HTTP on loopback for the rest of the test, and returns the URL.
 pub async fn serve(routes: Router) -> String {
     let listener = Listener::bind(([127, 0, 0, 1], 0).into(), Limits::default()).await.unwrap();
@@ -107,7 +158,6 @@ async fn forward(State(shared): State<Arc<Shared>>, mut request: Request) -> Res
     let status = |code| json!({"kind": "Status", "status": "Failure", "code": code, "message": "a planned fault"});
     match verdict {
         Verdict::Pass => {}
-        Verdict::Send(uri) => *request.uri_mut() = uri.parse().unwrap(),
         Verdict::Fail(code) => {
             return (StatusCode::from_u16(code).unwrap(), status(code).to_string()).into_response();
         }
@@ -117,9 +167,16 @@ async fn forward(State(shared): State<Arc<Shared>>, mut request: Request) -> Res
                 .into_response();
         }
     }
+    for [all, own] in shared.confined.lock().unwrap().iter() {
+        *request.uri_mut() = request.uri().to_string().replace(all, own).parse().unwrap();
+    }
+    let is_write = u32::from(request.method() != Method::GET);
+    shared.writing.fetch_add(is_write, Ordering::Relaxed);
     let (head, body) = request.into_parts();
     let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
-    let Ok(response) = shared.upstream.send(Request::from_parts(head, body.into())).await else {
+    let response = shared.upstream.send(Request::from_parts(head, body.into())).await;
+    shared.writing.fetch_sub(is_write, Ordering::Relaxed);
+    let Ok(response) = response else {
         return StatusCode::BAD_GATEWAY.into_response();
     };
     let muted = mute.clone();

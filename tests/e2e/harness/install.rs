@@ -11,8 +11,8 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    Api, Cluster, Output, Pod, Run, Scratch, Server, eventually, free_port, repo, tool, with,
-    yaml_documents,
+    Api, Cluster, Output, Pod, Run, Scratch, Server, eventually, free_port, repo, tool, until,
+    with, yaml_documents,
 };
 
 pub const KEDGE_GROUP: &str = "infrastructure.kedge.faros.sh";
@@ -78,6 +78,17 @@ impl Install {
         let webhook = self.pod("webhook").await.webhook(self.port).ready().await;
         self.in_effect().await;
         webhook
+    }
+
+    /// One of the chart's CRDs, which all tests share and so no release may own.
+    pub async fn ensure_own_crd(&self, plural: &str) {
+        let crd = fs::read(repo(&format!("manifests/chart/files/{plural}.json"))).unwrap();
+        let path = format!(
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{plural}.hostmark.dev"
+        );
+        self.api.apply(&path, &serde_json::from_slice(&crd).unwrap()).await;
+        let none = format!("/apis/hostmark.dev/v1alpha1/namespaces/{}/{plural}", self.name);
+        until(async || !self.api.get(&none).await.is_null()).await;
     }
 
     /// The documents of a file in manifests/examples, moved to this test's group.
@@ -162,16 +173,18 @@ impl Install {
 
     /// The chart's `runtimeOnly` release on the runtime cluster. Returns its account's token.
     pub async fn install_runtime(&self, config: &Value) -> String {
+        self.install_remote("runtime", &json!({"runtimeOnly": true, "config": config})).await
+    }
+
+    pub async fn install_remote(&self, account: &str, values: &Value) -> String {
         let cluster = Cluster::runtime().await;
-        let values = self
-            .dir
-            .write("runtime.json", json!({"runtimeOnly": true, "config": config}).to_string());
+        let values = self.dir.write("remote.json", values.to_string());
         let mut helm = self.helm("install");
         helm.args(["--create-namespace", "--values", &values])
             .env("KUBECONFIG", &cluster.kubeconfig)
             .run()
             .ok();
-        cluster.api().await.token(&self.name, &format!("{}-runtime", self.name)).await
+        cluster.api().await.token(&self.name, &format!("{}-{account}", self.name)).await
     }
 
     /// `kubectl ARGS`, where `APP` stands for this test's resource.

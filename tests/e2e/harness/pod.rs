@@ -56,9 +56,17 @@ impl Pod {
 
     /// Has the config name `file` where it named a file of one of the pod's Secrets.
     pub fn mounting(self, path: &str, file: &str) -> Self {
-        let config = format!("{}/etc/hostmark/config/config.yaml", self.root);
-        fs::write(&config, fs::read_to_string(&config).unwrap().replace(path, file)).unwrap();
+        self.edit_config(path, file);
         self
+    }
+
+    pub fn config_file(&self) -> String {
+        format!("{}/etc/hostmark/config/config.yaml", self.root)
+    }
+
+    pub fn edit_config(&self, old: &str, new: &str) {
+        let config = self.config_file();
+        fs::write(&config, fs::read_to_string(&config).unwrap().replace(old, new)).unwrap();
     }
 
     /// Adds a flag, in place of the chart's if that has it.

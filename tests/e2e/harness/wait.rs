@@ -29,6 +29,20 @@ pub fn eventually<T: Debug>(
     }
 }
 
+/// Waits for longer than a test may, and looks less often: for benchmarks.
+pub async fn at_length(mut condition: impl AsyncFnMut() -> bool) {
+    let start = Instant::now();
+    while !condition().await {
+        assert!(start.elapsed() < DEADLINE * 30, "gave up waiting");
+        tokio::time::sleep(POLL * 2).await;
+    }
+}
+
+/// A benchmark's usual size, times `HOSTMARK_BENCH_SCALE`.
+pub fn scaled(usual: u32) -> u32 {
+    usual * std::env::var("HOSTMARK_BENCH_SCALE").map_or(1, |scale| scale.parse().unwrap())
+}
+
 #[track_caller]
 pub fn until(condition: impl AsyncFnMut() -> bool) -> impl Future<Output = bool> {
     eventually(condition, |holds| *holds)

@@ -8,10 +8,8 @@ use serde_json::{Value, json};
 use super::gitlab::{GitLab, LIST};
 use crate::{
     certificates::decoded,
-    harness::{Api, Front, Install, Pod, Run, Server, Verdict, eventually, repo, until, with},
+    harness::{Api, Front, Install, Pod, Run, Server, Verdict, eventually, until, with},
 };
-
-pub const ALL_CLIENTS: &str = "/apis/hostmark.dev/v1alpha1/oauthclients";
 
 pub struct Rig {
     pub install: Install,
@@ -25,16 +23,7 @@ impl Rig {
     pub async fn new(grant: Value) -> Self {
         let (install, gitlab) = (Install::new().await, GitLab::start().await);
         let Install { name, dir, api, .. } = &install;
-        let crd = serde_json::from_slice(
-            &fs::read(repo("manifests/chart/files/oauthclients.json")).unwrap(),
-        )
-        .unwrap();
-        api.apply(
-            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/oauthclients.hostmark.dev",
-            &crd,
-        )
-        .await;
-        until(async || !api.get(ALL_CLIENTS).await.is_null()).await;
+        install.ensure_own_crd("oauthclients").await;
 
         let provider = json!({"url": gitlab.url, "tokenFile": dir.write("token", "first\n"), "caFile": dir.write("ca.crt", &gitlab.ca)});
         let granted = json!({"provider": "gitlab", "namespaces": [name], "scopes": ["openid", "email", "unknown"], "redirectHosts": ["*.example.com"]});
@@ -58,21 +47,15 @@ impl Rig {
             .through(&front, dir)
             .without("--leader-elect")
             .flag("--log-level=trace");
-        let rig = Self { api: api.clone(), gitlab, front, pod, install };
-        rig.fail(|_, _| false);
-        rig
+        front.confine("oauthclients", name);
+        Self { api: api.clone(), gitlab, front, pod, install }
     }
 
-    /// Fails some requests from now on. It always keeps the controller to this test's clients.
+    /// Fails some requests from now on.
     pub fn fail(&self, fails: impl Fn(&Method, &str) -> bool + Send + 'static) {
-        let own = self.clients();
-        self.front.judge(move |method, uri| {
-            if fails(method, uri) {
-                Verdict::Fail(500)
-            } else {
-                Verdict::Send(uri.replace(ALL_CLIENTS, &own))
-            }
-        });
+        self.front.judge(
+            move |method, uri| if fails(method, uri) { Verdict::Fail(500) } else { Verdict::Pass },
+        );
     }
 
     pub fn controller(&self) -> Server {
@@ -94,8 +77,7 @@ impl Rig {
     }
 
     pub fn clients(&self) -> String {
-        ALL_CLIENTS
-            .replace("oauthclients", &format!("namespaces/{}/oauthclients", self.install.name))
+        format!("/apis/hostmark.dev/v1alpha1/namespaces/{}/oauthclients", self.install.name)
     }
 
     pub fn client(&self, name: &str) -> String {

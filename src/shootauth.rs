@@ -1,0 +1,161 @@
+//! Delivers one `AuthenticationConfiguration` to the Shoots of a Gardener project.
+//!
+//! ```text
+//! home: source ─ check ─▶ garden: copy ◀─ reference, hash and trigger ─ each selected Shoot
+//! ```
+//!
+//! The copy is written first. Each Shoot then gets one patch, which both triggers it and records
+//! the hash, so the garden itself holds how far a rollout has come.
+
+mod apply;
+mod check;
+mod config;
+mod copy;
+mod kind;
+mod offline;
+mod plan;
+mod reconciler;
+mod shoot;
+mod source;
+mod status;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Mutex,
+    time::Duration,
+};
+
+use futures::future::join_all;
+
+pub use self::{config::Config, offline::review};
+use self::{
+    copy::Copy,
+    kind::{AUTHENTICATIONS, Authentication, Project},
+    reconciler::Memory,
+    shoot::{SHOOTS, Shoot},
+};
+use crate::{
+    cluster::{Address, Cluster, Resource, Selector, Watch},
+    reconcile::{Cache, Changed, Installation, Key, Metrics, Queue},
+};
+
+const CONTROLLER: &str = "shootAuth";
+
+pub struct Settings {
+    pub config: Config,
+    pub installation: Installation,
+    pub watch_renewal: Duration,
+}
+
+struct Controller {
+    settings: Settings,
+    home: Cluster,
+    gardens: BTreeMap<String, Cluster>,
+    objects: Cache<Key, Authentication>,
+    /// For each granted namespace, the version of each of its ConfigMaps.
+    sources: BTreeMap<String, Cache<String, String>>,
+    projects: BTreeMap<Project, Watched>,
+    memories: Mutex<HashMap<Key, Memory>>,
+    queue: Queue,
+    metrics: Metrics,
+}
+
+/// What is in one granted garden namespace, by name.
+#[derive(Default)]
+struct Watched {
+    shoots: Cache<String, Shoot>,
+    copies: Cache<String, Copy>,
+}
+
+/// Runs for ever.
+pub async fn run(
+    settings: Settings,
+    home: Cluster,
+    gardens: BTreeMap<String, Cluster>,
+    metrics: Metrics,
+) {
+    let (queue, workers) = Queue::new(metrics.queue_depth(CONTROLLER));
+    let granted = || settings.config.granted();
+    let controller = &Controller {
+        sources: granted().map(|(namespace, _)| (namespace.to_owned(), Cache::default())).collect(),
+        projects: granted().map(|(_, project)| (project, Watched::default())).collect(),
+        settings,
+        home,
+        gardens,
+        objects: Cache::default(),
+        memories: Mutex::default(),
+        queue,
+        metrics,
+    };
+    let work = workers.run(|key, _| async move { controller.reconcile(&key).await });
+    tokio::join!(work, controller.observe());
+}
+
+impl Controller {
+    async fn observe(&self) {
+        let objects = self.objects.follow(
+            self.watch(&self.home, AUTHENTICATIONS.all(), Selector::All),
+            Authentication::entry,
+            // Any one may win or lose a Shoot to any other.
+            |changed| {
+                if let Changed::One(key) = changed {
+                    self.queue.push(key);
+                }
+                self.enqueue(|_, _| true);
+            },
+        );
+        let sources = self.sources.iter().map(|(namespace, versions)| {
+            versions.follow(
+                self.watch(&self.home, Resource::CONFIG_MAPS.at(namespace, ""), Selector::All),
+                |map| Some((map.name().to_owned(), map.version().to_owned())),
+                move |changed| {
+                    self.enqueue(|key, object| {
+                        let source = &object.spec.config_map_ref.name;
+                        *key.namespace == **namespace
+                            && !matches!(changed, Changed::One(name) if name != source)
+                    });
+                },
+            )
+        });
+        let projects = self.projects.iter().map(|(project, seen)| self.follow(project, seen));
+        tokio::join!(objects, join_all(sources), join_all(projects));
+    }
+
+    async fn follow(&self, project: &Project, Watched { shoots, copies }: &Watched) {
+        let Some(garden) = self.gardens.get(&project.garden) else { return };
+        let watch = |resource: Resource, selector| {
+            self.watch(garden, resource.at(&project.namespace, ""), selector)
+        };
+        let changed = |_: Changed<'_, _>| self.enqueue(|_, object| object.project() == *project);
+        let ours = Selector::Labels(self.settings.installation.selector());
+        tokio::join!(
+            shoots.follow(
+                watch(SHOOTS, Selector::All),
+                |shoot| Some((shoot.name().to_owned(), Shoot::read(shoot))),
+                changed,
+            ),
+            copies.follow(
+                watch(Resource::CONFIG_MAPS, ours),
+                |map| Some((map.name().to_owned(), Copy::read(map))),
+                changed,
+            ),
+        );
+    }
+
+    fn watch(&self, cluster: &Cluster, collection: Address, selector: Selector) -> Watch {
+        Watch {
+            cluster: cluster.clone(),
+            collection,
+            selector,
+            renewal: self.settings.watch_renewal,
+        }
+    }
+
+    fn enqueue(&self, concerned: impl Fn(&Key, &Authentication) -> bool) {
+        for (key, object) in self.objects.all() {
+            if concerned(&key, &object) {
+                self.queue.push(&key);
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The controller's own check, on manifests instead of a cluster.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::{
+    check::{Findings, KIND},
+    kind::{Authentication, ConfigMapRef},
+    source::Source,
+};
+use crate::{cluster::Object, files::Identity};
+
+/// Checks bare files, and each ConfigMap entry that looks like one or that an object names.
+/// Objects without a namespace are taken to be in `namespace`.
+pub fn review(manifests: &[Value], namespace: &str) -> Result<Findings> {
+    let of_kind = |kind: &str| -> Result<Vec<Object>> {
+        let read = |manifest: &Value| {
+            Object::of_manifest(manifest, namespace)
+                .with_context(|| Identity::of(manifest).to_string())
+        };
+        manifests.iter().filter(|manifest| manifest["kind"] == kind).map(read).collect()
+    };
+    let mut findings = Findings::default();
+    let mut named = BTreeSet::new();
+    for object in of_kind("ShootAuthentication")? {
+        let fault = |cause: &str| format!("ShootAuthentication {:?}: {cause}", object.name());
+        match Authentication::entry(&object) {
+            Some((_, Authentication { selector: Err(cause), .. })) => findings.faults.push(fault(&format!("spec.shootSelector: {cause}"))),
+            Some((key, Authentication { spec, .. })) => {
+                named.insert((key.namespace, spec.config_map_ref.name, spec.config_map_ref.key));
+            }
+            None => findings.faults.push(fault("spec is malformed, or lacks gardenRef, gardenNamespace, shootSelector or configMapRef")),
+        }
+    }
+
+    let bare = manifests.iter().filter(|manifest| {
+        Identity::of(manifest).kind.eq_ignore_ascii_case(KIND)
+            || (manifest["jwt"].is_array() && manifest.get("metadata").is_none())
+    });
+    let mut sources: Vec<_> =
+        bare.map(|file| Source::judge(KIND, &file.to_string(), false)).collect();
+    for map in of_kind("ConfigMap")? {
+        let named_here = named
+            .iter()
+            .filter(|(namespace, name, _)| **namespace == *map.namespace() && name == map.name());
+        let mut keys: BTreeSet<_> = named_here.map(|(_, _, key)| key.clone()).collect();
+        keys.extend(
+            map.text_data()
+                .into_iter()
+                .filter(|(_, text)| declares_the_kind(text))
+                .map(|(key, _)| key),
+        );
+        let read =
+            |key| Source::read(&ConfigMapRef { name: map.name().to_owned(), key }, Some(&map));
+        sources.extend(keys.into_iter().map(read));
+    }
+    for source in sources {
+        findings.warnings.extend(source.warnings);
+        findings.faults.extend(source.file.err().map(|unfit| unfit.message));
+    }
+    Ok(findings)
+}
+
+/// By its looks, since a file that does not parse is the one most in need of a check.
+fn declares_the_kind(text: &str) -> bool {
+    let is_padding = |c: char| c.is_whitespace() || "\"'".contains(c);
+    text.lines()
+        .filter_map(|line| line.strip_prefix("kind:"))
+        .any(|kind| kind.trim_matches(is_padding) == KIND)
+}

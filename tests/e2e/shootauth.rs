@@ -1,0 +1,8 @@
+//! The `shootAuth` controller, with the runtime cluster for a garden.
+
+mod benchmarks;
+mod checker;
+mod delivery;
+mod garden;
+mod leaving;
+mod rig;

@@ -1,0 +1,159 @@
+//! The check of a file, against what the real kube-apiserver makes of it.
+
+use std::{collections::BTreeMap, fs};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::harness::{
+    Api, Cluster, Output, Pki, Run, Scratch, free_port, hostmark, kubeconfig, repo, tool, until,
+    with,
+};
+
+const CASES: &str = "tests/fixtures/authentication/cases.yaml";
+const VERDICTS: &str = "tests/fixtures/authentication/verdicts.json";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Case {
+    /// Merged into a good issuer, which then makes up the file.
+    jwt: Option<Value>,
+    /// How many such issuers there are, each with a URL of its own.
+    times: Option<usize>,
+    /// In place of all that. `$HEAD` and `$GOOD` stand for the first two lines and a good issuer.
+    file: Option<String>,
+    /// What hostmark must say.
+    says: Option<String>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Verdict {
+    /// Of the file, so that a changed case cannot keep its verdict.
+    digest: String,
+    starts: bool,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Recording {
+    server: String,
+    verdicts: BTreeMap<String, Verdict>,
+}
+
+impl Case {
+    fn all() -> BTreeMap<String, Self> {
+        serde_saphyr::from_str(&fs::read_to_string(repo(CASES)).unwrap()).unwrap()
+    }
+
+    fn text(&self) -> String {
+        let good = |n| {
+            json!({
+                "issuer": {"url": format!("https://127.0.0.1:1/{n}"), "audiences": ["k8s"]},
+                "claimMappings": {"username": {"claim": "sub", "prefix": ""}},
+            })
+        };
+        let issuer = |n| with(&good(n), self.jwt.clone().unwrap_or(json!({})));
+        let issuers: Value = (0..self.times.unwrap_or(1)).map(issuer).collect();
+        let head = "apiVersion: apiserver.config.k8s.io/v1beta1\nkind: AuthenticationConfiguration";
+        let text = self.file.clone().unwrap_or(format!("$HEAD\njwt: {issuers}\n"));
+        text.replace("$HEAD", head).replace("$GOOD", &good(0).to_string())
+    }
+
+    fn digest(&self) -> String {
+        format!("{:016x}", u64::from_be_bytes(Sha256::digest(self.text())[..8].try_into().unwrap()))
+    }
+}
+
+/// As the source of a `ShootAuthentication`, so that its very bytes are checked.
+fn review(text: &str) -> Output {
+    let metadata =
+        json!({"name": "auth", "annotations": {"hostmark.dev/allow-no-issuers": "true"}});
+    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"file": text}});
+    let spec = json!({"gardenRef": {"name": "a"}, "gardenNamespace": "b", "shootSelector": {}, "configMapRef": {"name": "auth", "key": "file"}});
+    let object = json!({"apiVersion": "hostmark.dev/v1alpha1", "kind": "ShootAuthentication", "metadata": {"name": "a"}, "spec": spec});
+    hostmark().args(["review", "-"]).feed(format!("{map}{object}"))
+}
+
+#[test]
+fn it_agrees_with_kube_apiserver() {
+    let Recording { verdicts, .. } =
+        serde_json::from_slice(&fs::read(repo(VERDICTS)).unwrap()).unwrap();
+    let mut wrong = Vec::new();
+    for (name, case) in Case::all() {
+        let verdict = verdicts.get(&name).filter(|verdict| verdict.digest == case.digest());
+        let starts = verdict.unwrap_or_else(|| panic!("{name}: run hack/record")).starts;
+        let Output { code, stderr, .. } = review(&case.text());
+        let says =
+            case.says.as_ref().map_or(starts && stderr.is_empty(), |words| stderr.contains(words));
+        if code != Some((!starts).into()) || !says {
+            wrong.push(format!(
+                "{name}: kube-apiserver starts: {starts}; we exit {code:?}: {stderr}"
+            ));
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn review_finds_the_file_wherever_it_is() {
+    let example = repo("manifests/examples/shoot-auth/authentication.yaml");
+    assert_eq!(hostmark().arg("review").arg(&example).run().exits(0).stderr, "");
+    let bad = super::rig::file(&["a"]).replace("https", "http");
+    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "any"}, "data": {"any": bad}});
+    for input in [bad.clone(), map.to_string()] {
+        hostmark().args(["review", "-"]).feed(input).exits(1).says("jwt[0].issuer.url");
+    }
+    let unknown = Case {
+        jwt: Some(json!({"claimValidationRules": [{"expression": "claims.a.novel()"}]})),
+        times: None,
+        file: None,
+        says: None,
+    };
+    review(&unknown.text()).exits(0).says("does not know the function novel");
+}
+
+#[tokio::test]
+#[ignore = "hack/record runs it"]
+async fn record() {
+    let (dir, pki) = (Scratch::new(), Pki::new());
+    // So that etcd is up.
+    Cluster::home().await;
+    let mut verdicts = BTreeMap::new();
+    // A verdict stands while neither its file nor the server has changed.
+    let earlier = fs::read(repo(VERDICTS))
+        .ok()
+        .and_then(|bytes| serde_json::from_slice::<Recording>(&bytes).ok());
+    let server = tool("kube-apiserver").arg("--version").run().ok().trim().to_owned();
+    let mut earlier = earlier
+        .filter(|earlier| earlier.server == server)
+        .map(|earlier| earlier.verdicts)
+        .unwrap_or_default();
+    for (name, case) in Case::all() {
+        if let Some(kept) = earlier.remove(&name).filter(|verdict| verdict.digest == case.digest())
+        {
+            verdicts.insert(name, kept);
+            continue;
+        }
+        let (port, log) = (free_port(), dir.path("log"));
+        let mut child = Cluster::command("checker", &pki, port)
+            .args(["--authentication-config", &dir.write("file", case.text())])
+            .stderr(fs::File::create(&log).unwrap())
+            .spawn()
+            .unwrap();
+        let access =
+            kubeconfig(&format!("https://127.0.0.1:{port}"), &pki.ca(), &json!({"token": "admin"}));
+        let api = Api::connect(&dir.write("kubeconfig", access)).await;
+        until(async || child.try_wait().unwrap().is_some() || api.answers().await).await;
+        let starts = child.try_wait().unwrap().is_none();
+        let _ = (child.kill(), child.wait());
+        let log = fs::read_to_string(log).unwrap();
+        let last = log.lines().rfind(|line| line.contains("command failed")).unwrap_or_default();
+        assert!(
+            starts || log.contains("authentication") || log.contains("empty config"),
+            "{name}: it failed for another reason: {log}"
+        );
+        println!("{name}: {starts} {last:.400}");
+        verdicts.insert(name, Verdict { digest: case.digest(), starts });
+    }
+    fs::write(repo(VERDICTS), format!("{:#}\n", json!(Recording { server, verdicts }))).unwrap();
+}

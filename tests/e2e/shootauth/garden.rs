@@ -1,0 +1,83 @@
+//! Stands in for Gardener, which has an API server of its own and cannot be installed here.
+//!
+//! Shoots are a schemaless CRD behind a webhook that treats the operation annotation as Gardener
+//! does. A webhook cannot raise a generation, so it counts each trigger in `spec.triggers`.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Api, serve_mutator, until};
+
+pub const OPERATION: &str = "gardener.cloud/operation";
+pub const REFERENCE: &str = "/spec/kubernetes/kubeAPIServer/structuredAuthentication/configMapName";
+
+pub fn shoots(namespace: &str) -> String {
+    format!("/apis/core.gardener.cloud/v1beta1/namespaces/{namespace}/shoots")
+}
+
+pub fn shoot(name: &str) -> Value {
+    json!({
+        "apiVersion": "core.gardener.cloud/v1beta1",
+        "kind": "Shoot",
+        "metadata": {"name": name, "labels": {"logins": "yes"}},
+        "spec": {"triggers": 0, "unknown": {"to": ["us"]}, "kubernetes": {"version": "1.33", "kubeAPIServer": {"eventTTL": "1h"}}},
+    })
+}
+
+/// Creates a project's namespace.
+pub async fn open(api: &Api, namespace: &str) {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version = json!({"name": "v1beta1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+    let spec = json!({"group": "core.gardener.cloud", "scope": "Namespaced", "names": {"kind": "Shoot", "plural": "shoots"}, "versions": [version]});
+    let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "shoots.core.gardener.cloud"}, "spec": spec});
+    api.apply(
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/shoots.core.gardener.cloud",
+        &crd,
+    )
+    .await;
+    api.create("/api/v1/namespaces", &json!({"metadata": {"name": namespace}})).await;
+
+    let scope = json!({
+        "rules": [{"operations": ["CREATE", "UPDATE"], "apiGroups": ["core.gardener.cloud"], "apiVersions": ["*"], "resources": ["shoots"]}],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+    });
+    let reader = api.clone();
+    serve_mutator(api, namespace, scope, move |review| admit(reader.clone(), review)).await;
+    let mut probe = shoot("probe");
+    probe["metadata"]["labels"]["refuse"] = "all".into();
+    let dry_run = format!("{}?dryRun=All", shoots(namespace));
+    until(async || {
+        api.try_create(&dry_run, &probe)
+            .await
+            .is_err_and(|error| error.to_string().contains("by its label"))
+    })
+    .await;
+}
+
+async fn admit(api: Api, review: String) -> Result<Value, String> {
+    let request = serde_json::from_str::<Value>(&review).unwrap()["request"].take();
+    let (new, old) = (&request["object"], &request["oldObject"]);
+    let respecified = new["spec"] != old["spec"];
+    if respecified && new["metadata"]["labels"]["refuse"].is_string() {
+        return Err("refused by its label".to_owned());
+    }
+    if respecified && old["metadata"]["deletionTimestamp"].is_string() {
+        return Err("the spec is frozen".to_owned());
+    }
+    if let Some(name) = new.pointer(REFERENCE).filter(|name| old.pointer(REFERENCE) != Some(name)) {
+        let [namespace, name] = [&request["namespace"], name].map(|text| text.as_str().unwrap());
+        let map = api.get(&format!("/api/v1/namespaces/{namespace}/configmaps/{name}")).await;
+        assert!(!map.is_null(), "a Shoot was pointed at {name} before that existed");
+    }
+
+    let reconciles_anyway =
+        respecified && new["spec"]["maintenance"]["confineSpecUpdateRollout"] != true;
+    let heeded =
+        old["status"]["lastOperation"]["state"].as_str().is_some_and(|state| state != "Failed");
+    if new["metadata"]["annotations"][OPERATION] != "reconcile" || reconciles_anyway || !heeded {
+        return Ok(json!([]));
+    }
+    Ok(json!([
+        {"op": "remove", "path": "/metadata/annotations/gardener.cloud~1operation"},
+        {"op": "add", "path": "/spec/triggers", "value": old["spec"]["triggers"].as_u64().unwrap() + 1},
+    ]))
+}
