@@ -3,6 +3,11 @@ config:
   apiVersion: hostmark.dev/v1alpha1
   # Required for the webhook. A host is <prefix>-<tenant hash>.<baseDomain>.
   baseDomain: ""
+  # observe never patches or refuses: it warns and counts, and registers failurePolicy Ignore.
+  mode: enforce
+  # Two apps that would get one host: deny, warn or ignore. Unless ignore, the webhook may list
+  # and watch every object of `kinds`.
+  hostConflicts: deny
   # `installation` is the release's full name unless you set it.
   # `bridge.enabled`, `authPolicy.enabled`, `oauth.enabled` or `shootAuth.enabled` adds the controller.
   # A list of your own replaces this one.
@@ -66,6 +71,7 @@ webhook:
   # another mutating webhook can then have the last word.
   singleCall: false
   # Ignore lets writes through, unstamped and unchecked, while the webhook is down.
+  # With config.mode observe it is always Ignore.
   failurePolicy: Fail
   # From 1 to 30.
   timeoutSeconds: 5
@@ -74,8 +80,8 @@ webhook:
   url: ""
   # The Service's port.
   port: 443
-  # Under kcp, with tls.source self: a Secret in the release's namespace, whose entry `kubeconfig`
-  # reaches the provider's workspace. Its other entries appear beside that file.
+  # Under kcp, for tls.source self and for config.hostConflicts: a Secret in the release's namespace,
+  # whose entry `kubeconfig` reaches the provider's workspace. Its other entries appear beside that file.
   kcpKubeconfigSecret: ""
 
   tls:

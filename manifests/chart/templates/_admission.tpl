@@ -14,8 +14,9 @@ annotations:
 {{- $webhook := .root.Values.webhook -}}
 name: {{ .endpoint }}.hostmark.dev
 admissionReviewVersions: [v1]
-sideEffects: None
-failurePolicy: {{ $webhook.failurePolicy }}
+{{- /* A replica holds an admitted host for a few seconds, but not for a dry run. */}}
+sideEffects: {{ if include "hostmark.indexesHosts" .root }}NoneOnDryRun{{ else }}None{{ end }}
+failurePolicy: {{ include "hostmark.admission.failurePolicy" .root }}
 timeoutSeconds: {{ $webhook.timeoutSeconds }}
 clientConfig:
   {{- include "hostmark.admission.clientConfig" . | trim | nindent 2 }}
@@ -28,6 +29,11 @@ matchConditions:
       oldObject == null ||
       !has(oldObject.metadata.deletionTimestamp) ||
       object.?spec != oldObject.?spec
+{{- end }}
+
+{{/* A trial must be harmless even while the webhook is down. */}}
+{{- define "hostmark.admission.failurePolicy" -}}
+{{ if eq (.Values.config.mode | toString) "observe" }}Ignore{{ else }}{{ .Values.webhook.failurePolicy }}{{ end }}
 {{- end }}
 
 {{- define "hostmark.admission.clientConfig" -}}

@@ -55,3 +55,11 @@ app.kubernetes.io/component: controller
 {{ include "hostmark.selector" . }}
 app.kubernetes.io/component: controller
 {{- end }}
+
+{{- define "hostmark.kcp.endpointSlice" -}}
+{{ (.Values.config.kcp).endpointSlice | default "infrastructure.providers.kedge.faros.sh" }}
+{{- end }}
+
+{{- define "hostmark.kcp.exportName" -}}
+{{ (.Values.kcp).exportName | default (include "hostmark.kcp.endpointSlice" .) }}
+{{- end }}

@@ -37,3 +37,8 @@
 {{- define "hostmark.registers" -}}
 {{ if or .Values.providerOnly (and (include "hostmark.webhook.enabled" .) (not (include "hostmark.kcp" .))) }}true{{ end }}
 {{- end }}
+
+{{/* The webhook watches the stored apps, to know which hosts are taken. */}}
+{{- define "hostmark.indexesHosts" -}}
+{{ if ne (.Values.config.hostConflicts | default "ignore") "ignore" }}true{{ end }}
+{{- end }}

@@ -34,6 +34,9 @@
     {{- if and (eq $webhook.tls.source "self") (not $webhook.kcpKubeconfigSecret) }}
       {{- fail "webhook.kcpKubeconfigSecret is required, to maintain caBundle under kcp: name a Secret whose entry `kubeconfig` reaches the provider's workspace" }}
     {{- end }}
+    {{- if and (include "hostmark.indexesHosts" .) (not $webhook.kcpKubeconfigSecret) }}
+      {{- fail "webhook.kcpKubeconfigSecret is required, to find host conflicts under kcp: name a Secret whose entry `kubeconfig` reaches the provider's workspace, or set config.hostConflicts=ignore" }}
+    {{- end }}
     {{- if and (include "hostmark.bridge.enabled" .) (not .Values.controller.kcpKubeconfigSecret) }}
       {{- fail "controller.kcpKubeconfigSecret is required, to run the bridge under kcp: name a Secret whose entry `kubeconfig` reaches the provider's workspace" }}
     {{- end }}

@@ -1,7 +1,6 @@
 {{- /* What the controller may do in the provider's kcp workspace, and so in every tenant's. */ -}}
 {{- if and .Values.providerOnly (.Values.config.bridge).enabled -}}
 {{- $name := include "hostmark.controller.name" . -}}
-{{- $slice := (.Values.config.kcp).endpointSlice | default "infrastructure.providers.kedge.faros.sh" -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -20,11 +19,11 @@ rules:
   # Each verb covers all that the export serves. On Secrets and Events, the claims narrow it.
   - apiGroups: [apis.kcp.io]
     resources: [apiexports/content]
-    resourceNames: [{{ (.Values.kcp).exportName | default $slice | quote }}]
+    resourceNames: [{{ include "hostmark.kcp.exportName" . | quote }}]
     verbs: [get, list, watch, patch, create]
   - apiGroups: [apis.kcp.io]
     resources: [apiexportendpointslices]
-    resourceNames: [{{ quote $slice }}]
+    resourceNames: [{{ include "hostmark.kcp.endpointSlice" . | quote }}]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

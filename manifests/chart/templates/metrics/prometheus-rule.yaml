@@ -27,7 +27,7 @@ spec:
           annotations:
             summary: No replica of the webhook is up.
             description: >-
-              {{- if eq .Values.webhook.failurePolicy "Fail" }}
+              {{- if eq (include "hostmark.admission.failurePolicy" .) "Fail" }}
               Nobody can create or change an app.
               {{- else }}
               Apps are being stored unstamped and unchecked.
@@ -62,6 +62,16 @@ spec:
           annotations:
             summary: A CEL rule ends in an error, so writes are refused that it may have meant to admit.
             description: Find the rule in the webhook's log, and correct it in config.kinds.
+
+        - alert: HostmarkHostIndexNotReady
+          expr: hostmark_host_index_ready{ {{- $webhook -}} } == 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: New hosts are admitted without a check against the stored ones.
+            description: >-
+              The log of {{ "{{ $labels.pod }}" }} says which kind it cannot watch. Afterwards, run
+              hostmark audit to find hosts that came to be shared.
 
         - alert: HostmarkCertificateUnhealthy
           expr: hostmark_certificate_healthy{ {{- $webhook -}} } == 0

@@ -33,8 +33,8 @@ spec:
         {{- end }}
     spec:
       {{- include "hostmark.pod" $component | nindent 6 }}
-      # Only self-managed certificates need the API server.
-      automountServiceAccountToken: {{ $selfManaged }}
+      # Only self-managed certificates and the index of hosts need the API server.
+      automountServiceAccountToken: {{ or $selfManaged (not (empty (include "hostmark.indexesHosts" .))) }}
       containers:
         - {{ include "hostmark.container" $component | indent 10 | trim }}
           args:

@@ -11,7 +11,7 @@ spec:
   podSelector:
     matchLabels:
       {{- include "hostmark.webhook.selector" . | nindent 6 }}
-  # No egress: the only peer is the API server, whose address a chart cannot know.
+  # No egress: the only peers are API servers, whose addresses a chart cannot know.
   policyTypes: [Ingress]
   ingress:
     {{- range $port, $peers := dict "https" $policy.reviewsFrom "admin" $policy.metricsFrom }}

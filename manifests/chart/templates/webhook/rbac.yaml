@@ -37,7 +37,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
 {{- end }}
-{{- if and $selfManaged (include "hostmark.registers" .) }}
+{{- $indexes := include "hostmark.indexesHosts" . }}
+{{- if and (or $selfManaged $indexes) (include "hostmark.registers" .) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -46,11 +47,31 @@ metadata:
   labels:
     {{- include "hostmark.webhook.labels" . | nindent 4 }}
 rules:
+  {{- if $selfManaged }}
   # To maintain caBundle. Both kinds even under singleCall, as hostmark watches for either to appear.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ include "hostmark.fullname" . }}]
     verbs: [get, list, watch, patch]
+  {{- end }}
+  {{- if and $indexes (include "hostmark.kcp" .) }}
+  # For hostConflicts. Each verb covers all that the export serves, claimed Secrets included.
+  - apiGroups: [apis.kcp.io]
+    resources: [apiexports/content]
+    resourceNames: [{{ include "hostmark.kcp.exportName" . | quote }}]
+    verbs: [list, watch]
+  - apiGroups: [apis.kcp.io]
+    resources: [apiexportendpointslices]
+    resourceNames: [{{ include "hostmark.kcp.endpointSlice" . | quote }}]
+    verbs: [get, list, watch]
+  {{- else if $indexes }}
+  # For hostConflicts.
+  {{- range .Values.config.kinds }}
+  - apiGroups: [{{ quote .group }}]
+    resources: [{{ quote .resource }}]
+    verbs: [list, watch]
+  {{- end }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
