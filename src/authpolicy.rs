@@ -15,6 +15,7 @@ mod objects;
 mod offline;
 mod plan;
 mod policy;
+mod preview;
 mod rego;
 mod standing;
 mod sweep;
@@ -26,17 +27,19 @@ use std::{
     time::Duration,
 };
 
-pub use self::{config::Config, offline::preview};
+pub use self::{
+    config::Config,
+    objects::{AUTH_POLICIES, FINALIZER, MODELS, POLICIES, ROUTES},
+    offline::review,
+};
 use self::{
-    objects::{
-        AUTH_POLICIES, MODELS, Model, ModelKey, Output, POLICIES, Policy, ROUTES, Route, Slot,
-    },
+    objects::{Model, ModelKey, Output, Policy, Route, Slot},
     standing::Standing,
     world::World,
 };
 use crate::{
     cluster::{Address, Cluster, Selector, Watch},
-    reconcile::{Changed, Installation, Key, Metrics, Queue, RESYNC},
+    reconcile::{Changed, Installation, Key, Metrics, Queue, RESYNC, Workers},
 };
 
 const CONTROLLER: &str = "authPolicy";
@@ -48,7 +51,7 @@ pub struct Settings {
     pub orphan_grace: Duration,
 }
 
-struct Controller {
+pub struct Controller {
     settings: Settings,
     cluster: Cluster,
     world: World,
@@ -59,36 +62,44 @@ struct Controller {
     metrics: Metrics,
 }
 
-/// Runs for ever.
-pub async fn run(mut settings: Settings, cluster: Cluster, metrics: Metrics) {
-    settings.config.settle(&cluster).await;
-    // Apart, so that a backlog of statuses never delays a revocation.
-    let [(models, model_workers), (policies, policy_workers)] =
-        [(); 2].map(|()| Queue::new(metrics.queue_depth(CONTROLLER)));
-    let this = &Controller {
-        settings,
-        cluster,
-        world: World::default(),
-        standings: Mutex::default(),
-        models,
-        policies,
-        metrics,
-    };
-    let work = async {
-        this.world.started().await;
-        tokio::join!(
-            model_workers.run(|key, _| async move {
-                this.metrics.finished(CONTROLLER, &key, this.reconcile_model(&(&key).into()).await)
-            }),
-            policy_workers.run(|key, _| async move {
-                this.metrics.finished(CONTROLLER, &key, this.reconcile_policy(&key.name).await)
-            }),
-        )
-    };
-    tokio::join!(work, this.follow(), this.sweep(), this.resync());
-}
-
 impl Controller {
+    /// The controller, and the workers of its models and of its policies.
+    pub fn new(settings: Settings, cluster: Cluster, metrics: Metrics) -> (Self, [Workers; 2]) {
+        // Apart, so that a backlog of statuses never delays a revocation.
+        let [(models, model_workers), (policies, policy_workers)] =
+            [(); 2].map(|()| Queue::new(metrics.queue_depth(CONTROLLER)));
+        let (world, standings) = Default::default();
+        (
+            Self { settings, cluster, world, standings, models, policies, metrics },
+            [model_workers, policy_workers],
+        )
+    }
+
+    /// Runs for ever.
+    pub async fn run(&mut self, workers: [Workers; 2]) {
+        self.settings.config.settle(&self.cluster).await;
+        Box::pin(self.work(workers)).await;
+    }
+
+    async fn work(&self, [model_workers, policy_workers]: [Workers; 2]) {
+        let work = async {
+            self.world.started().await;
+            tokio::join!(
+                model_workers.run(|key, _| async move {
+                    self.metrics.finished(
+                        CONTROLLER,
+                        &key,
+                        self.reconcile_model(&(&key).into()).await,
+                    )
+                }),
+                policy_workers.run(|key, _| async move {
+                    self.metrics.finished(CONTROLLER, &key, self.reconcile_policy(&key.name).await)
+                }),
+            )
+        };
+        tokio::join!(work, self.follow(), self.sweep(), self.resync());
+    }
+
     fn standings(&self) -> MutexGuard<'_, HashMap<ModelKey, Arc<Standing>>> {
         self.standings.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -183,10 +194,6 @@ impl Controller {
 
     fn enqueue_everything(&self) {
         self.world.all_models().iter().for_each(|model| self.enqueue_model(model));
-        self.world
-            .policies
-            .range(&String::new(), |_| true)
-            .iter()
-            .for_each(|(name, _)| self.enqueue_policy(name));
+        self.world.policies.all().iter().for_each(|(name, _)| self.enqueue_policy(name));
     }
 }

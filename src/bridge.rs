@@ -14,10 +14,12 @@ mod claims;
 mod config;
 mod copy;
 mod instance;
+mod leftovers;
 mod observe;
 mod outcome;
 mod plan;
 mod platform;
+mod preview;
 mod reconciler;
 mod shard;
 mod source;
@@ -31,11 +33,16 @@ use std::{
 use hostmark_webhook::{Kinds, Tenancy};
 use tokio::sync::watch;
 
-pub use self::{config::Config, platform::Platform};
+pub use self::{
+    claims::BINDINGS,
+    config::Config,
+    leftovers::{Leftover, leftovers},
+    platform::Platform,
+};
 use self::{copy::Copy, shard::Shard};
 use crate::{
     cluster::{Cluster, Resource, Selector, Shards, Watch},
-    reconcile::{Cache, Changed, Installation, Key, Metrics, RESYNC},
+    reconcile::{Cache, Changed, Installation, Key, Metrics, RESYNC, Workers},
 };
 
 const CONTROLLER: &str = "bridge";
@@ -92,12 +99,17 @@ impl Bridge {
     }
 
     async fn serve(&self, cluster: Cluster) {
+        let (shard, workers) = self.enlist(cluster);
+        shard.run(self, workers).await;
+    }
+
+    fn enlist(&self, cluster: Cluster) -> (Arc<Shard>, Workers) {
         let (shard, workers) = Shard::new(cluster, self);
         let shard = Arc::new(shard);
         let shards = || self.shards.write().unwrap_or_else(PoisonError::into_inner);
         shards().retain(|shard| shard.strong_count() > 0);
         shards().push(Arc::downgrade(&shard));
-        shard.run(self, workers).await;
+        (shard, workers)
     }
 
     fn shards(&self) -> Vec<Arc<Shard>> {

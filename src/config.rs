@@ -2,10 +2,10 @@
 
 mod checked;
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use hostmark_webhook::{Admission, Domain, Kinds, Platform, Tenancy};
+use hostmark_webhook::{Admission, Domain, HostConflicts, Kinds, Mode, Platform, Tenancy};
 use serde::{Deserialize, Deserializer};
 
 pub use self::checked::Name;
@@ -13,7 +13,7 @@ pub(crate) use self::checked::checked_string;
 use crate::{
     authpolicy, bridge,
     cli::ConfigArgs,
-    files,
+    files::Source,
     idp::{Providers, dex},
     kcp, oauth,
     reconcile::Installation,
@@ -29,6 +29,8 @@ pub struct Config {
     #[serde(deserialize_with = "or_default")]
     accepted_base_domains: Vec<Domain>,
     pub tenancy: Tenancy,
+    pub mode: Mode,
+    pub host_conflicts: HostConflicts,
     #[serde(deserialize_with = "or_default")]
     pub kcp: kcp::Config,
     #[serde(deserialize_with = "or_default")]
@@ -54,13 +56,14 @@ enum ApiVersion {
 
 impl Config {
     pub fn load(args: ConfigArgs) -> Result<Self> {
-        let file = args.config.as_deref().map(Self::read).transpose()?.unwrap_or_default();
+        let source = args.config.as_deref().map(Source::read).transpose()?;
+        let file = source.as_ref().map(Self::parse).transpose()?.unwrap_or_default();
         Ok(Self { base_domain: args.base_domain.or(file.base_domain), ..file })
     }
 
-    fn read(path: &Path) -> Result<Self> {
-        let config: Self = files::Source::read(path)?.single_document()?;
-        config.check().with_context(|| path.display().to_string())?;
+    pub fn parse(source: &Source) -> Result<Self> {
+        let config: Self = source.single_document()?;
+        config.check().with_context(|| source.name.clone())?;
         Ok(config)
     }
 
@@ -70,6 +73,13 @@ impl Config {
         self.oauth.check(&self.identity_providers)?;
         self.shoot_auth.check()?;
         self.platform_provider().map(drop)
+    }
+
+    pub fn enables_a_controller(&self) -> bool {
+        self.bridge.enabled
+            || self.auth_policy.enabled
+            || self.oauth.enabled
+            || self.shoot_auth.enabled
     }
 
     pub fn platform_provider(&self) -> Result<Option<&dex::Config>> {
@@ -86,6 +96,7 @@ impl Config {
                 "no base domain: set baseDomain in the config file, or pass --base-domain",
             )?);
         admission.accepted_base_domains.clone_from(&self.accepted_base_domains);
+        admission.mode = self.mode;
         admission.tenancy = self.tenancy;
         admission.kinds = self.kinds.clone();
         admission.finalizer = self.bridge.enabled.then(|| self.bridge.finalizer().to_owned());

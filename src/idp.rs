@@ -44,12 +44,12 @@ impl Providers {
         self.0.iter().filter_map(|provider| Some((&*provider.name, provider.gitlab.as_ref()?)))
     }
 
+    pub fn dexes(&self) -> impl Iterator<Item = (&str, &dex::Config)> {
+        self.0.iter().filter_map(|provider| Some((&*provider.name, provider.dex.as_ref()?)))
+    }
+
     pub fn dex(&self, name: &str) -> Result<&dex::Config> {
-        let found = self
-            .0
-            .iter()
-            .find(|provider| *provider.name == *name)
-            .and_then(|provider| provider.dex.as_ref());
+        let found = self.dexes().find_map(|(other, dex)| (other == name).then_some(dex));
         found.with_context(|| format!("identityProviders has no dex provider named {name}"))
     }
 }

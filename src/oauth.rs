@@ -6,8 +6,10 @@
 mod apply;
 mod config;
 mod kind;
+mod leftovers;
 mod marker;
 mod plan;
+mod preview;
 mod provider;
 mod published;
 mod reconciler;
@@ -17,12 +19,12 @@ use std::{collections::BTreeMap, time::Duration};
 
 use futures::future::join_all;
 
-pub use self::config::Config;
-use self::{
-    kind::{CLIENTS, Client},
-    provider::Provider,
-    published::Published,
+pub use self::{
+    config::Config,
+    kind::{CLIENTS, FINALIZER},
+    leftovers::{Leftover, leftovers},
 };
+use self::{kind::Client, provider::Provider, published::Published};
 use crate::{
     cluster::{Cluster, Resource, Selector, Watch},
     idp::{Providers, gitlab::GitLab},
@@ -38,7 +40,7 @@ pub struct Settings {
     pub watch_renewal: Duration,
 }
 
-struct Controller {
+pub struct Controller {
     settings: Settings,
     cluster: Cluster,
     providers: BTreeMap<String, Provider>,
@@ -49,32 +51,24 @@ struct Controller {
     metrics: Metrics,
 }
 
-/// The controller, which runs for ever once polled.
-pub fn start(
-    settings: Settings,
-    providers: &Providers,
-    cluster: Cluster,
-    metrics: Metrics,
-) -> anyhow::Result<impl Future<Output = ()> + use<>> {
-    let connect = |(name, config): (&str, &_)| {
-        Ok((name.to_owned(), Provider::new(GitLab::new(Clone::clone(config))?)))
-    };
-    let providers = providers.gitlabs().map(connect).collect::<anyhow::Result<_>>()?;
-    let (queue, workers) = Queue::new(metrics.queue_depth(CONTROLLER));
-    let controller = Controller {
-        settings,
-        cluster,
-        providers,
-        clients: Cache::default(),
-        secrets: Cache::default(),
-        queue,
-        metrics,
-    };
-    Ok(async move { controller.run(workers).await })
-}
-
 impl Controller {
-    async fn run(&self, workers: Workers) {
+    pub fn new(
+        settings: Settings,
+        providers: &Providers,
+        cluster: Cluster,
+        metrics: Metrics,
+    ) -> anyhow::Result<(Self, Workers)> {
+        let connect = |(name, config): (&str, &_)| {
+            Ok((name.to_owned(), Provider::new(GitLab::new(Clone::clone(config))?)))
+        };
+        let providers = providers.gitlabs().map(connect).collect::<anyhow::Result<_>>()?;
+        let (queue, workers) = Queue::new(metrics.queue_depth(CONTROLLER));
+        let (clients, secrets) = Default::default();
+        Ok((Self { settings, cluster, providers, clients, secrets, queue, metrics }, workers))
+    }
+
+    /// Runs for ever.
+    pub async fn run(&self, workers: Workers) {
         let Settings { installation, watch_renewal, config, .. } = &self.settings;
         let watch = |resource: Resource, selector| Watch {
             cluster: self.cluster.clone(),

@@ -5,7 +5,7 @@ mod lease;
 pub mod logging;
 mod tasks;
 
-use std::{net::SocketAddr, process::ExitCode, time::Duration};
+use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result};
 use hostmark_webhook::server::{Limits, Listener, Stop};
@@ -36,8 +36,8 @@ pub struct Args {
     admin_listen: SocketAddr,
 }
 
-/// Runs a server command to its end.
-pub fn run(command: impl Future<Output = Result<()>>) -> Result<ExitCode> {
+/// Runs a command to its end.
+pub fn run<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     // For kube, which takes the default. It fails only if that is already set.
     let _ = hostmark_certs::provider().as_ref().clone().install_default();
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -46,7 +46,7 @@ pub fn run(command: impl Future<Output = Result<()>>) -> Result<ExitCode> {
         .build()?;
     let result = runtime.block_on(command);
     runtime.shutdown_background();
-    result.map(|()| ExitCode::SUCCESS)
+    result
 }
 
 pub async fn bind(address: SocketAddr, limits: Limits, serves: &str) -> Result<Listener> {

@@ -6,6 +6,7 @@ pub mod consumers;
 #[cfg(test)]
 pub mod crd;
 mod events;
+mod intent;
 mod metrics;
 mod owner;
 mod queue;
@@ -14,6 +15,7 @@ mod sweep;
 pub use cache::{Cache, Changed};
 pub use conditions::{Condition, Verdict};
 pub use events::warn;
+pub use intent::{Intent, Verb, once_listed};
 pub use metrics::Metrics;
 pub use owner::{Claim, Installation, Key, Owner};
 pub use queue::{Next, Queue, Workers};

@@ -14,6 +14,7 @@ mod copy;
 mod kind;
 mod offline;
 mod plan;
+mod preview;
 mod reconciler;
 mod shoot;
 mod source;
@@ -27,16 +28,23 @@ use std::{
 
 use futures::future::join_all;
 
-pub use self::{config::Config, offline::review};
+#[cfg(fuzzing)]
+pub use self::check::check;
+pub use self::{
+    config::Config,
+    kind::{AUTHENTICATIONS, FINALIZER},
+    offline::review,
+    shoot::SHOOTS,
+};
 use self::{
     copy::Copy,
-    kind::{AUTHENTICATIONS, Authentication, Project},
+    kind::{Authentication, Project},
     reconciler::Memory,
-    shoot::{SHOOTS, Shoot},
+    shoot::Shoot,
 };
 use crate::{
     cluster::{Address, Cluster, Resource, Selector, Watch},
-    reconcile::{Cache, Changed, Installation, Key, Metrics, Queue},
+    reconcile::{Cache, Changed, Installation, Key, Metrics, Queue, Workers},
 };
 
 const CONTROLLER: &str = "shootAuth";
@@ -47,7 +55,7 @@ pub struct Settings {
     pub watch_renewal: Duration,
 }
 
-struct Controller {
+pub struct Controller {
     settings: Settings,
     home: Cluster,
     gardens: BTreeMap<String, Cluster>,
@@ -67,31 +75,31 @@ struct Watched {
     copies: Cache<String, Copy>,
 }
 
-/// Runs for ever.
-pub async fn run(
-    settings: Settings,
-    home: Cluster,
-    gardens: BTreeMap<String, Cluster>,
-    metrics: Metrics,
-) {
-    let (queue, workers) = Queue::new(metrics.queue_depth(CONTROLLER));
-    let granted = || settings.config.granted();
-    let controller = &Controller {
-        sources: granted().map(|(namespace, _)| (namespace.to_owned(), Cache::default())).collect(),
-        projects: granted().map(|(_, project)| (project, Watched::default())).collect(),
-        settings,
-        home,
-        gardens,
-        objects: Cache::default(),
-        memories: Mutex::default(),
-        queue,
-        metrics,
-    };
-    let work = workers.run(|key, _| async move { controller.reconcile(&key).await });
-    tokio::join!(work, controller.observe());
-}
-
 impl Controller {
+    pub fn new(
+        settings: Settings,
+        home: Cluster,
+        gardens: BTreeMap<String, Cluster>,
+        metrics: Metrics,
+    ) -> (Self, Workers) {
+        let (queue, workers) = Queue::new(metrics.queue_depth(CONTROLLER));
+        let granted = || settings.config.granted();
+        let sources =
+            granted().map(|(namespace, _)| (namespace.to_owned(), Cache::default())).collect();
+        let projects = granted().map(|(_, project)| (project, Watched::default())).collect();
+        let (objects, memories) = Default::default();
+        (
+            Self { settings, home, gardens, objects, sources, projects, memories, queue, metrics },
+            workers,
+        )
+    }
+
+    /// Runs for ever.
+    pub async fn run(&self, workers: Workers) {
+        let work = workers.run(|key, _| async move { self.reconcile(&key).await });
+        tokio::join!(work, self.observe());
+    }
+
     async fn observe(&self) {
         let objects = self.objects.follow(
             self.watch(&self.home, AUTHENTICATIONS.all(), Selector::All),

@@ -1,13 +1,21 @@
-//! The `caBundle` of hostmark's own webhook configurations.
+//! hostmark's own webhook configurations, and their `caBundle`.
 
 use anyhow::{Context, Result};
-use k8s_openapi::{ByteString, api::admissionregistration::v1::WebhookClientConfig};
+use http::Uri;
+use k8s_openapi::{
+    ByteString,
+    api::admissionregistration::v1::{RuleWithOperations, WebhookClientConfig},
+};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::cluster::{Address, Cluster, Resource, Watch};
 
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
+pub const CONFIGURATIONS: [Resource; 2] = [
+    Resource::built_in(API_VERSION, "mutatingwebhookconfigurations"),
+    Resource::built_in(API_VERSION, "validatingwebhookconfigurations"),
+];
 
 /// The mutating configuration, and the validating one that may stand beside it.
 pub struct Registration {
@@ -19,51 +27,58 @@ pub struct Registration {
 pub struct Configuration {
     address: Address,
     version: String,
-    webhooks: Vec<Webhook>,
+    pub webhooks: Vec<Webhook>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Webhook {
-    name: String,
+pub struct Webhook {
+    pub name: String,
     client_config: WebhookClientConfig,
+    #[serde(default)]
+    pub rules: Vec<RuleWithOperations>,
+    #[serde(default)]
+    pub failure_policy: String,
+}
+
+impl Webhook {
+    pub fn url(&self) -> Option<Uri> {
+        self.client_config.url.as_ref()?.parse().ok()
+    }
+
+    /// The name by which the API server calls, and which it demands of the certificate.
+    pub fn host(&self) -> Option<String> {
+        match &self.client_config.service {
+            Some(service) => Some(format!("{}.{}.svc", service.name, service.namespace)),
+            None => Some(self.url()?.host()?.trim_matches(['[', ']']).to_owned()),
+        }
+    }
+
+    /// The last part of its path.
+    pub fn route(&self) -> &str {
+        let WebhookClientConfig { service, url, .. } = &self.client_config;
+        let path = service.as_ref().map_or(url.as_deref(), |service| service.path.as_deref());
+        path.and_then(|path| path.rsplit('/').next()).unwrap_or_default()
+    }
+
+    pub fn ca_bundle(&self) -> &[u8] {
+        self.client_config.ca_bundle.as_ref().map_or(&[], |bytes| &bytes.0)
+    }
 }
 
 impl Configuration {
-    /// The names by which the API server calls, and which it demands of the certificate.
     pub fn hosts(&self) -> impl Iterator<Item = String> {
-        self.webhooks.iter().filter_map(|Webhook { client_config, .. }| {
-            match &client_config.service {
-                Some(service) => Some(format!("{}.{}.svc", service.name, service.namespace)),
-                None => Some(
-                    client_config
-                        .url
-                        .as_ref()?
-                        .parse::<http::Uri>()
-                        .ok()?
-                        .host()?
-                        .trim_matches(['[', ']'])
-                        .to_owned(),
-                ),
-            }
-        })
+        self.webhooks.iter().filter_map(Webhook::host)
     }
 
     pub fn ca_bundles(&self) -> impl Iterator<Item = &[u8]> {
-        self.webhooks.iter().map(|webhook| {
-            webhook.client_config.ca_bundle.as_ref().map_or(&[][..], |bytes| &bytes.0)
-        })
+        self.webhooks.iter().map(Webhook::ca_bundle)
     }
 }
 
 impl Registration {
     pub fn new(cluster: Cluster, name: &str) -> Self {
-        let address = |plural| Resource::built_in(API_VERSION, plural).at("", name);
-        Self {
-            cluster,
-            addresses: ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"]
-                .map(address),
-        }
+        Self { cluster, addresses: CONFIGURATIONS.map(|kind| kind.at("", name)) }
     }
 
     pub fn name(&self) -> &str {

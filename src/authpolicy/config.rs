@@ -11,7 +11,7 @@ use crate::{
 
 const DEFAULT_AUDIENCE: &str = "https://kubernetes.default.svc";
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     pub enabled: bool,

@@ -32,7 +32,7 @@ struct Subjects {
 }
 
 /// Objects without a namespace are taken to be in `namespace`, and policies in their own.
-pub fn preview(
+pub fn review(
     manifests: &[Value],
     namespace: &str,
     config: &Config,

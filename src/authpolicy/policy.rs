@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     Controller,
-    objects::{CONDITION, FINALIZER, Fingerprint, POLICIES, Policy, Slot},
+    objects::{CONDITION, FINALIZER, Fingerprint, POLICIES, Policy},
     standing::{self, Fault},
 };
 use crate::{
@@ -40,7 +40,7 @@ impl Controller {
             })
         };
         let lingers = || {
-            let all = outputs.range(&Slot::default(), |_| true);
+            let all = outputs.all();
             all.iter().any(|(_, output)| {
                 output.recorded
                     && output.is_managed()
@@ -64,7 +64,7 @@ impl Controller {
     }
 
     /// The status that is due, unless the policy has it already or a model has yet to catch up.
-    fn news(&self, policy: &Policy) -> Option<(Verdict, Value)> {
+    pub(super) fn news(&self, policy: &Policy) -> Option<(Verdict, Value)> {
         let standings = self.standings();
         let current = |model| {
             Some((model, &**standings.get(model).filter(|standing| standing.reflects(policy))?))

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::objects::{Model, ModelKey, Output, Policy, Route, Slot};
-use crate::reconcile::Cache;
+use crate::{cluster::Error, reconcile::Cache};
 
 #[derive(Default)]
 pub struct World {
@@ -34,6 +34,16 @@ impl World {
         );
     }
 
+    pub async fn listed(&self) -> Result<(), Error> {
+        tokio::try_join!(
+            self.policies.listed(),
+            self.models.listed(),
+            self.routes.listed(),
+            self.outputs.listed()
+        )
+        .map(drop)
+    }
+
     fn index(&self) -> MutexGuard<'_, Index> {
         self.index.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -56,7 +66,7 @@ impl World {
 
     pub fn reindex_all(&self) {
         *self.index() = Index::default();
-        for (name, _) in self.policies.range(&String::new(), |_| true) {
+        for (name, _) in self.policies.all() {
             self.reindex(&name);
         }
     }
@@ -73,7 +83,7 @@ impl World {
 
     /// Every model that is named by a policy or has an `AuthPolicy`.
     pub fn all_models(&self) -> BTreeSet<ModelKey> {
-        let outputs = self.outputs.range(&Slot::default(), |_| true);
+        let outputs = self.outputs.all();
         let named: Vec<_> = self.index().by_model.iter().map(|(model, _)| model.clone()).collect();
         outputs.iter().filter_map(|(slot, _)| slot.model()).chain(named).collect()
     }

@@ -1,7 +1,5 @@
 //! What the bridge keeps of an app object.
 
-use std::sync::Arc;
-
 use hostmark_webhook::Kind;
 
 use super::{CONDITION, Settings};
@@ -37,24 +35,13 @@ pub enum Mode {
     Unknown,
 }
 
-/// The kind as a [`Key`] has it.
-pub fn qualified(kind: &Kind) -> Arc<str> {
-    format!("{}.{}", kind.kind, kind.group).into()
-}
-
 impl Instance {
     pub fn entry(object: &Object, kind: &Kind, settings: &Settings) -> Option<(Key, Self)> {
-        let key = Key {
-            tenant: object.tenant(settings.tenancy)?.into(),
-            name: object.name().into(),
-            namespace: object.namespace().into(),
-            kind: qualified(kind),
-        };
-        Some((key, Self::read(object, kind, settings)))
+        Some((Key::of_app(object, kind, settings.tenancy)?, Self::read(object, kind, settings)))
     }
 
     pub fn read(object: &Object, kind: &Kind, settings: &Settings) -> Self {
-        let root = kind.root_keys().skip(1).fold(object.spec.clone(), |part, key| part.get(key));
+        let root = object.root(kind);
         let mode = match Mode::of(&root.get("oidc")) {
             Mode::Platform if settings.platform.is_none() => Mode::Unsupported,
             mode => mode,
@@ -68,10 +55,7 @@ impl Instance {
             prefix: exposed("hostnamePrefix").filter(|prefix| !prefix.is_empty()),
             source_key: object.annotation(SOURCE_KEY).map(str::to_owned),
             terminating: object.is_terminating(),
-            has_finalizer: object
-                .finalizers()
-                .iter()
-                .any(|name| name == settings.config.finalizer()),
+            has_finalizer: object.has_finalizer(settings.config.finalizer()),
             generation: object.metadata.generation,
             condition: Condition::find(object, CONDITION),
         }

@@ -30,16 +30,10 @@ pub struct Reconciler<'a> {
 }
 
 impl<'a> Reconciler<'a> {
-    pub async fn run(bridge: &'a Bridge, shard: &'a Shard, key: &'a Key, since: Instant) -> Next {
-        let Some(watched) = shard.watched(key) else { return Next::Rest };
-        // Gone without our leave, it is the sweep's to clean up after. Unseen, it comes round again.
-        let Some(instance) = watched.instances.get(key).filter(|_| watched.instances.is_current())
-        else {
-            return Next::Rest;
-        };
-        let settings = &bridge.settings;
+    pub fn new(bridge: &'a Bridge, shard: &'a Shard, key: &'a Key, since: Instant) -> Option<Self> {
+        let (settings, watched) = (&bridge.settings, shard.watched(key)?);
         let namespace = settings.config.runtime_namespace(key, settings.tenancy);
-        let this = Self {
+        Some(Self {
             bridge,
             settings,
             shard,
@@ -48,6 +42,18 @@ impl<'a> Reconciler<'a> {
             home: shard.home_of(&key.tenant),
             namespace,
             since,
+        })
+    }
+
+    pub async fn run(bridge: &'a Bridge, shard: &'a Shard, key: &'a Key, since: Instant) -> Next {
+        let Some(this @ Self { watched, settings, .. }) = Self::new(bridge, shard, key, since)
+        else {
+            return Next::Rest;
+        };
+        // Gone without our leave, it is the sweep's to clean up after. Unseen, it comes round again.
+        let Some(instance) = watched.instances.get(key).filter(|_| watched.instances.is_current())
+        else {
+            return Next::Rest;
         };
 
         let (outcome, next) = match this.reconcile(&instance).await {
@@ -75,11 +81,14 @@ impl<'a> Reconciler<'a> {
         next
     }
 
+    /// How it stands, if the caches show that nothing is due.
+    pub fn settled(&self, cached: &Instance) -> Option<Outcome> {
+        let Plan { steps, outcome } = plan(&self.observe_cached(cached)?);
+        (steps.is_empty() && self.news(&outcome, cached).is_none()).then_some(outcome)
+    }
+
     async fn reconcile(&self, cached: &Instance) -> Result<Outcome, Error> {
-        if let Some(Plan { steps, outcome }) = self.observe_cached(cached).as_ref().map(plan)
-            && steps.is_empty()
-            && self.news(&outcome, cached).is_none()
-        {
+        if let Some(outcome) = self.settled(cached) {
             return Ok(outcome);
         }
         let Some(mut live) = self.observe_live().await? else { return Ok(Outcome::Released) };
@@ -94,7 +103,7 @@ impl<'a> Reconciler<'a> {
     }
 
     /// What the condition should say, unless it already does.
-    fn news(&self, outcome: &Outcome, instance: &Instance) -> Option<Verdict> {
+    pub fn news(&self, outcome: &Outcome, instance: &Instance) -> Option<Verdict> {
         let said = |verdict: &Verdict| {
             instance.condition.as_ref().is_some_and(|old| old.says(verdict, instance.generation))
         };

@@ -8,12 +8,12 @@ use hostmark_webhook::Tenancy;
 use super::{
     Bridge, CONTROLLER,
     claims::{self, Claims},
-    instance::{self, Instance},
+    instance::Instance,
     reconciler::Reconciler,
     source::{Place, Source},
 };
 use crate::{
-    cluster::{Address, Cluster, Object, Resource, Selector, Watch},
+    cluster::{Address, Cluster, Error, Object, Resource, Selector, Watch},
     reconcile::{Cache, Changed, Key, Queue, Workers},
 };
 
@@ -51,8 +51,8 @@ impl Shard {
             bridge.settings.kinds.iter().enumerate().filter(|(_, kind)| kind.credentials);
         let kinds = with_credentials.map(|(index, kind)| Watched {
             index,
-            name: instance::qualified(kind),
-            resource: Resource::custom(&kind.group, &kind.version, &kind.resource),
+            name: kind.qualified().into(),
+            resource: Resource::of(kind),
             instances: Cache::default(),
         });
         let (queue, workers) = Queue::new(bridge.metrics.queue_depth(CONTROLLER));
@@ -71,10 +71,7 @@ impl Shard {
 
     /// Where one tenant's objects are read and written.
     pub fn home_of(&self, tenant: &str) -> Cluster {
-        match self.tenancy {
-            Tenancy::Namespace => self.cluster.clone(),
-            Tenancy::Kcp => self.cluster.workspace(tenant),
-        }
+        self.cluster.of_tenant(self.tenancy, tenant)
     }
 
     /// One watch serves all tenants.
@@ -90,9 +87,24 @@ impl Shard {
                 |key, since| async move { Reconciler::run(bridge, self, &key, since).await };
             workers.run(reconcile).await;
         };
+        tokio::join!(work, self.follow(bridge));
+    }
+
+    pub async fn follow(&self, bridge: &Bridge) {
         let instances =
             join_all(self.kinds.iter().map(|watched| self.follow_instances(bridge, watched)));
-        tokio::join!(work, instances, self.follow_sources(bridge), self.follow_claims(bridge));
+        tokio::join!(instances, self.follow_sources(bridge), self.follow_claims(bridge));
+    }
+
+    /// Waits for every first list.
+    pub async fn listed(&self) -> Result<(), Error> {
+        for watched in &self.kinds {
+            watched.instances.listed().await?;
+        }
+        if self.tenancy == Tenancy::Kcp {
+            self.claims.started().await;
+        }
+        self.sources.listed().await
     }
 
     async fn follow_instances(&self, bridge: &Bridge, watched: &Watched) {
@@ -150,7 +162,7 @@ impl Shard {
     }
 
     /// The instances with the tenant and the name of `pattern`, where an empty one matches all.
-    fn matching(&self, pattern: &Key) -> impl Iterator<Item = (Arc<Key>, Arc<Instance>)> {
+    pub fn matching(&self, pattern: &Key) -> impl Iterator<Item = (Arc<Key>, Arc<Instance>)> {
         let fits = |wanted: &str, held: &str| wanted.is_empty() || wanted == held;
         let wanted =
             move |key: &Key| fits(&pattern.tenant, &key.tenant) && fits(&pattern.name, &key.name);

@@ -18,7 +18,7 @@ impl Bridge {
     }
 
     /// Copies whose owner is in no cache, although at least one could have shown it.
-    fn ownerless(&self) -> Vec<(Key, String)> {
+    pub(super) fn ownerless(&self) -> Vec<(Key, String)> {
         let shards = self.shards();
         let unseen = |owner: &Key| {
             let caches =

@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, fmt};
 
+use hostmark_webhook::Kind;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 /// Names come from tenants and from records in other clusters, so they are always escaped.
@@ -20,7 +21,9 @@ pub struct Resource {
 
 impl Resource {
     pub const CONFIG_MAPS: Self = Self::built_in("v1", "configmaps");
+    pub const DEPLOYMENTS: Self = Self::built_in("apps/v1", "deployments");
     pub const EVENTS: Self = Self::built_in("v1", "events");
+    pub const LEASES: Self = Self::built_in("coordination.k8s.io/v1", "leases");
     pub const NAMESPACES: Self = Self::built_in("v1", "namespaces");
     pub const SECRETS: Self = Self::built_in("v1", "secrets");
 
@@ -28,8 +31,17 @@ impl Resource {
         Self { api_version: Cow::Borrowed(api_version), plural: Cow::Borrowed(plural) }
     }
 
-    pub fn custom(group: &str, version: &str, plural: &str) -> Self {
-        Self { api_version: format!("{group}/{version}").into(), plural: plural.to_owned().into() }
+    pub fn of(Kind { group, version, resource, .. }: &Kind) -> Self {
+        Self { api_version: format!("{group}/{version}").into(), plural: resource.clone().into() }
+    }
+
+    /// Empty for the core group.
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn plural(&self) -> &str {
+        &self.plural
     }
 
     /// All objects of this type.
@@ -46,7 +58,7 @@ impl Resource {
 /// An object, or with an empty name a collection.
 #[derive(Clone, Debug)]
 pub struct Address {
-    resource: Resource,
+    pub resource: Resource,
     pub namespace: String,
     pub name: String,
 }

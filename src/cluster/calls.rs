@@ -2,12 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
+use hostmark_webhook::{RELEASING_MANAGER, Tenancy};
 use http::{Method, header::CONTENT_TYPE};
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
 };
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 use tokio::{
     sync::watch,
     time::{Instant, timeout_at},
@@ -15,7 +16,7 @@ use tokio::{
 
 use super::{Address, Error, Object, address::escaped, connect::Connection};
 
-const DEADLINE: Duration = Duration::from_secs(10);
+pub(super) const DEADLINE: Duration = Duration::from_secs(10);
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const AS_HOSTMARK: &str = "?fieldManager=hostmark";
@@ -47,12 +48,25 @@ impl Cluster {
         Self { prefix: format!("/clusters/{name}"), ..self.clone() }
     }
 
+    /// Where one tenant's objects are, or with [`EVERY_WORKSPACE`](Self::EVERY_WORKSPACE) everybody's.
+    pub fn of_tenant(&self, tenancy: Tenancy, tenant: &str) -> Self {
+        match tenancy {
+            Tenancy::Namespace => self.clone(),
+            Tenancy::Kcp => self.workspace(tenant),
+        }
+    }
+
     pub fn named(self, name: &str) -> Self {
         Self { name: name.into(), ..self }
     }
 
     pub fn fenced(self, fence: Option<Fence>) -> Self {
         Self { fence, ..self }
+    }
+
+    /// One that refuses to send any write.
+    pub fn read_only(self) -> Self {
+        self.fenced(Some(watch::channel(Instant::now()).1))
     }
 
     /// For writes to other systems too.
@@ -153,16 +167,33 @@ impl Cluster {
         self.write(Method::PATCH, address, AS_HOSTMARK, "application/json-patch+json", &patch).await
     }
 
+    /// Changes nothing itself, but sends the object through admission. Returns it as then stored.
+    pub async fn touch(&self, address: &Address) -> Result<Box<RawValue>, Error> {
+        self.write(Method::PATCH, address, AS_HOSTMARK, MERGE_PATCH, &json!({})).await
+    }
+
+    /// Takes a finalizer off, in a way that tells the webhook not to put it back.
+    pub async fn release(
+        &self,
+        address: &Address,
+        seen: &Object,
+        finalizer: &str,
+    ) -> Result<Object, Error> {
+        let changes = only_at(seen.version(), seen.finalizer_patch(finalizer, false));
+        let query = format!("?fieldManager={RELEASING_MANAGER}");
+        self.write(Method::PATCH, address, &query, MERGE_PATCH, &changes).await
+    }
+
     /// Deletes the very object that was seen. One that is already gone is no error.
     pub async fn delete(&self, address: &Address, uid: &str, version: &str) -> Result<(), Error> {
         let options = json!({"preconditions": {"uid": uid, "resourceVersion": version}});
-        match self.write(Method::DELETE, address, "", JSON, &options).await {
+        match self.write::<IgnoredAny>(Method::DELETE, address, "", JSON, &options).await {
             Err(Error::NotFound) => Ok(()),
             other => other.map(drop),
         }
     }
 
-    async fn read<T: DeserializeOwned>(&self, uri: &str) -> Result<T, Error> {
+    pub(super) async fn read<T: DeserializeOwned>(&self, uri: &str) -> Result<T, Error> {
         self.send(
             http::Request::get([&self.prefix, uri].concat()).body(Vec::new()),
             Instant::now() + DEADLINE,
@@ -170,14 +201,14 @@ impl Cluster {
         .await
     }
 
-    async fn write(
+    async fn write<T: DeserializeOwned>(
         &self,
         method: Method,
         address: &Address,
         suffix: &str,
         media: &str,
         body: &Value,
-    ) -> Result<Object, Error> {
+    ) -> Result<T, Error> {
         let now = Instant::now();
         let deadline = self
             .fence

@@ -92,9 +92,14 @@ impl Access {
         })
     }
 
+    /// The cluster, for a command that ends before any credential could change.
+    pub fn cluster(&self) -> Cluster {
+        Cluster::new(&self.name, self.connection.subscribe())
+    }
+
     /// The cluster, whose client follows the kubeconfig and the files that it names.
     pub fn follow(self, process: &mut Process) -> Cluster {
-        let cluster = Cluster::new(&self.name, self.connection.subscribe());
+        let cluster = self.cluster();
         process.task("kubeconfig", self.keep_reloading());
         cluster
     }

@@ -5,7 +5,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap, fmt};
 
-use hostmark_webhook::Tenancy;
+use hostmark_webhook::{Kind, Tenancy};
 use k8s_openapi::{
     ByteString,
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
@@ -87,6 +87,16 @@ impl Object {
             Tenancy::Kcp => self.annotation(Tenancy::KCP_CLUSTER)?,
         };
         Some(tenant).filter(|tenant| !tenant.is_empty())
+    }
+
+    /// Of an app: the parent of `expose`, `oidc` and `credentialsSecretName`.
+    pub fn root(&self, kind: &Kind) -> Part {
+        kind.root_keys().skip(1).fold(self.spec.clone(), |part, key| part.get(key))
+    }
+
+    /// Of an app.
+    pub fn host(&self, kind: &Kind) -> Option<String> {
+        self.root(kind).get("expose").get("fqdn").parse().filter(|host: &String| !host.is_empty())
     }
 
     pub fn uid(&self) -> &str {

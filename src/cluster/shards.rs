@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anyhow::{Context, Result};
 use futures::{StreamExt, stream::FuturesUnordered};
 use serde::Deserialize;
 use tokio::sync::watch;
@@ -17,6 +18,18 @@ pub enum Shards {
 }
 
 impl Shards {
+    /// Those that there are now.
+    pub async fn list(&self) -> Result<Vec<Cluster>> {
+        let (provider, slice) = match self {
+            Self::One(cluster) => return Ok(vec![cluster.clone()]),
+            Self::Listed { provider, slice, .. } => (provider, slice),
+        };
+        let found = provider.get(slice).await.with_context(|| format!("cannot read {slice}"))?;
+        let found =
+            found.with_context(|| format!("{slice} does not exist; see kcp.endpointSlice"))?;
+        urls(&found).iter().map(|url| Ok(provider.sibling(url)?.0)).collect()
+    }
+
     /// Runs `serve` for each shard while it exists. Never returns.
     pub async fn serve<F: Future<Output = ()>>(self, serve: impl Fn(Cluster) -> F) {
         let (provider, slice, health) = match self {

@@ -46,10 +46,13 @@ pub struct Watch {
 impl Watch {
     const DEFAULT_RENEWAL: Duration = Duration::from_mins(1);
 
+    pub fn new(cluster: Cluster, collection: Address, selector: Selector) -> Self {
+        Self { cluster, collection, selector, renewal: Self::DEFAULT_RENEWAL }
+    }
+
     /// Watches one object.
     pub fn one(cluster: Cluster, address: &Address) -> Self {
-        let selector = Selector::Name(address.name.clone());
-        Self { cluster, collection: address.collection(), selector, renewal: Self::DEFAULT_RENEWAL }
+        Self::new(cluster, address.collection(), Selector::Name(address.name.clone()))
     }
 
     /// Runs for ever, with a backoff of its own so that a dead cluster slows no other watch.

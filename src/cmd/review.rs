@@ -2,11 +2,7 @@
 
 mod apps;
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-    process::ExitCode,
-};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, anyhow};
 use clap::{ValueEnum, builder::NonEmptyStringValueParser};
@@ -74,11 +70,12 @@ pub fn run(args: &Args, config: &Config) -> Result<ExitCode> {
         .collect();
     let namespace = args.tenant.as_deref().unwrap_or("default");
     let mut preview =
-        authpolicy::preview(&objects, namespace, &config.auth_policy, &config.installation)
+        authpolicy::review(&objects, namespace, &config.auth_policy, &config.installation)
             .map_err(BadUsage)?;
-    let findings = shootauth::review(&objects, namespace).map_err(BadUsage)?;
+    let findings = shootauth::review(&documents, &objects, namespace).map_err(BadUsage)?;
     preview.warnings.extend(findings.warnings);
     preview.failures.extend(findings.faults);
+    preview.warnings.extend(objects.iter().filter_map(|object| near_miss(object, config)));
     // Only apps need a base domain.
     let for_webhook =
         |object: &Value| is_review(object) || Identity::of(object).among(&config.kinds).is_some();
@@ -108,10 +105,8 @@ pub fn run(args: &Args, config: &Config) -> Result<ExitCode> {
     }
 
     let separator = if args.output == Format::Yaml { "---\n" } else { "" };
-    match io::stdout().write_all(printed.join(separator).as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(if all_admitted { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
-    }
+    super::print(&printed.join(separator))?;
+    Ok(super::status(all_admitted))
 }
 
 impl Format {
@@ -132,4 +127,18 @@ impl Format {
 
 fn is_review(object: &Value) -> bool {
     object["kind"] == "AdmissionReview"
+}
+
+/// Another kind of an app's API group passes through, which would hide a slip in either spelling.
+fn near_miss(object: &Value, config: &Config) -> Option<String> {
+    let identity = Identity::of(object);
+    let group = identity.group_and_version().0;
+    let siblings = config.kinds.iter().filter(|kind| kind.group == group);
+    let known: Vec<_> = siblings.map(|kind| kind.kind.as_str()).collect();
+    (!known.is_empty() && identity.among(&config.kinds).is_none()).then(|| {
+        format!(
+            "{identity} is not reviewed: in {group}, the config knows only {}",
+            known.join(", ")
+        )
+    })
 }

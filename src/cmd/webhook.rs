@@ -4,18 +4,30 @@ mod tls;
 
 use std::{net::SocketAddr, num::NonZero, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use clap::value_parser;
-use hostmark_webhook::server::{self, Limits};
+use futures::{FutureExt, future::pending};
+use hostmark_webhook::{
+    HostConflicts,
+    server::{self, Limits},
+};
 
 use super::BadUsage;
 use crate::{
+    admission::index_hosts,
     cli,
+    cluster::{Cluster, Health},
     config::Config,
     process::{self, Process},
 };
 
+const EXAMPLES: &str = "\
+Examples:
+  hostmark webhook --base-domain apps.example.com --tls-cert-file tls.crt --tls-key-file tls.key
+  hostmark webhook --config config.yaml --namespace hostmark";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Where to serve reviews, over TLS
     #[arg(long, env = "HOSTMARK_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:9443")]
@@ -44,8 +56,15 @@ pub struct Args {
     tls: tls::Args,
 }
 
+/// What self-managed certificates and the index of hosts need.
+struct Clusters {
+    home: Cluster,
+    namespace: String,
+    provider: Cluster,
+}
+
 pub async fn run(args: Args, config: Config) -> Result<()> {
-    let admission = config.admission().map_err(BadUsage)?;
+    let mut admission = config.admission().map_err(BadUsage)?;
     let mut limits = Limits::default();
     limits.read_timeout = args.read_timeout;
     limits.connections = args.max_connections.get();
@@ -53,9 +72,40 @@ pub async fn run(args: Args, config: Config) -> Result<()> {
 
     let mut process = Process::start(&args.process).await?;
     let listener = process::bind(args.listen, limits, "reviews").await?;
-    let tls = args.tls.start(&args.home, &config, &mut process).await.map_err(BadUsage)?;
+    let clusters = connect(&args, &config, &mut process).await.map_err(BadUsage)?;
+    let tls = args.tls.start(clusters.as_ref(), &mut process).map_err(BadUsage)?;
+
+    let mut indexing = pending().boxed_local();
+    if let Some(Clusters { provider, .. }) =
+        clusters.filter(|_| config.host_conflicts != HostConflicts::Ignore)
+    {
+        let shards =
+            config.kcp.shards(config.tenancy, provider, Health::new(&mut process.registry));
+        let (hosts, keep) = index_hosts(&config, shards, &mut process.registry);
+        (admission.hosts, indexing) = (Some(hosts), keep.boxed_local());
+    }
     let routes = server::routes(admission, limits, &mut process.registry);
     // On a worker, so that accepting a connection does not wake another thread.
     let serve = tokio::spawn(listener.with_tls(tls).serve(routes, process.stop()));
-    process.supervise(args.shutdown_grace, async { Ok(serve.await?) }).await
+    let main = async {
+        tokio::select! {
+            served = serve => Ok(served?),
+            () = indexing => bail!("the index of hosts stopped"),
+        }
+    };
+    process.supervise(args.shutdown_grace, main).await
+}
+
+/// `None` if nothing needs a cluster.
+async fn connect(args: &Args, config: &Config, process: &mut Process) -> Result<Option<Clusters>> {
+    let need = match config.host_conflicts {
+        _ if args.tls.are_self_managed() => {
+            "without --tls-cert-file, certificates are self-managed"
+        }
+        HostConflicts::Warn | HostConflicts::Deny => "hostConflicts needs to watch the stored apps",
+        HostConflicts::Ignore => return Ok(None),
+    };
+    let (home, namespace) = args.home.connect(process).await.context(need)?;
+    let provider = config.kcp.provider(config.tenancy, &home, |access| access.follow(process));
+    Ok(Some(Clusters { provider: provider.await.context(need)?, home, namespace }))
 }

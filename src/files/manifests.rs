@@ -13,6 +13,8 @@ pub struct Document {
     /// The file and line, for messages.
     pub origin: String,
     pub value: Value,
+    /// All of the file, on its first document.
+    pub file: Option<String>,
 }
 
 impl Document {
@@ -21,6 +23,7 @@ impl Document {
         let mut all = Vec::new();
         for path in paths {
             let source = Source::read(path)?;
+            let mut file = Some(source.text.clone());
             for (line, mut value) in source.documents()? {
                 if !objects_mut(&mut value)
                     .into_iter()
@@ -30,7 +33,11 @@ impl Document {
                         source.error(line, "not a Kubernetes object: it needs apiVersion and kind")
                     );
                 }
-                all.push(Self { origin: format!("{}:{line}", source.name), value });
+                all.push(Self {
+                    origin: format!("{}:{line}", source.name),
+                    value,
+                    file: file.take(),
+                });
             }
         }
         Ok(all)

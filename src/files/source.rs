@@ -11,7 +11,7 @@ use serde_saphyr::Spanned;
 /// The text of a file, and its name for messages.
 pub struct Source {
     pub name: String,
-    text: String,
+    pub text: String,
 }
 
 impl Source {

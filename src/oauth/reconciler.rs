@@ -71,7 +71,7 @@ impl Controller {
         self.report(&outcome, &live).await.and(result)
     }
 
-    fn plan(
+    pub(super) fn plan(
         &self,
         key: &Key,
         marker: &Marker,
@@ -92,7 +92,11 @@ impl Controller {
         })
     }
 
-    async fn read<'a>(&'a self, key: &Key, marker: &'a Marker) -> Result<Option<Live<'a>>, Error> {
+    pub(super) async fn read<'a>(
+        &'a self,
+        key: &Key,
+        marker: &'a Marker,
+    ) -> Result<Option<Live<'a>>, Error> {
         let Some(object) = self.cluster.get(&CLIENTS.at(&key.namespace, &key.name)).await? else {
             return Ok(None);
         };
@@ -161,7 +165,7 @@ async fn apply(
 }
 
 /// The status that is due, unless the client has it already.
-fn news(
+pub fn news(
     outcome: &Outcome,
     client: &Client,
     secret: Option<&Published>,

@@ -33,6 +33,7 @@ struct Spec {
     holder_identity: String,
     lease_duration_seconds: u32,
     lease_transitions: u32,
+    renew_time: Option<Timestamp>,
 }
 
 impl Lease {
@@ -47,6 +48,14 @@ impl Lease {
             term: watch::Sender::new(Instant::now()),
             observed: None,
         }
+    }
+
+    /// Whether a leader has renewed it lately. It compares two machines' clocks, so it is only advice.
+    pub fn seems_held(lease: &Object) -> bool {
+        let Spec { holder_identity, lease_duration_seconds, renew_time, .. } = spec(lease);
+        let age = |renewed| Timestamp::now().duration_since(renewed).as_secs();
+        !holder_identity.is_empty()
+            && renew_time.is_some_and(|renewed| age(renewed) < lease_duration_seconds.into())
     }
 
     /// Checked before each write, so that even a process that was frozen writes nothing late.

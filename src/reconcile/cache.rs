@@ -99,6 +99,12 @@ impl<K: Ord, V> Cache<K, V> {
         let _ = self.sight.subscribe().wait_for(|sight| !matches!(sight, Sight::Starting)).await;
     }
 
+    /// The same, and says how it went. A type that is not served has no objects to miss.
+    pub async fn listed(&self) -> Result<(), Error> {
+        self.started().await;
+        self.failure().filter(|_| !self.is_not_served()).map_or(Ok(()), Err)
+    }
+
     /// Only then does absence from the cache say anything.
     pub fn is_current(&self) -> bool {
         matches!(*self.sight.borrow(), Sight::Clear)

@@ -31,6 +31,11 @@ impl Condition {
             .ok()
     }
 
+    /// Its reason and message, if it does not hold.
+    pub fn complaint(&self) -> Option<String> {
+        (self.status == "False").then(|| format!("{}: {:.500}", self.reason, self.message))
+    }
+
     /// A schema may prune `observedGeneration`, and writing it again would then never end.
     pub fn says(&self, verdict: &Verdict, generation: Option<i64>) -> bool {
         self.status == verdict.status()

@@ -10,7 +10,6 @@ use crate::cluster::{Address, Cluster, Error, Resource};
 
 /// Holds the token from the write that changed the value until its consumers have rolled.
 pub const RESTART_PENDING: &str = "hostmark.dev/restart-pending";
-const DEPLOYMENTS: Resource = Resource::built_in("apps/v1", "deployments");
 
 pub fn token() -> String {
     format!("{:016x}", fastrand::u64(..))
@@ -28,7 +27,7 @@ pub async fn restart(
         format!("hostmark.dev/restarted-{}", hostmark_webhook::names::tenant_hash(&secret.name));
 
     let mut result = Ok(());
-    for deployment in cluster.list(&DEPLOYMENTS.at(namespace, ""), "").await? {
+    for deployment in cluster.list(&Resource::DEPLOYMENTS.at(namespace, ""), "").await? {
         let Some(DeploymentSpec { template, .. }) = deployment.spec.parse() else { continue };
         let annotations =
             template.metadata.and_then(|metadata| metadata.annotations).unwrap_or_default();
@@ -37,7 +36,7 @@ pub async fn restart(
         {
             let changes =
                 json!({"spec": {"template": {"metadata": {"annotations": {&annotation: token}}}}});
-            let address = DEPLOYMENTS.at(namespace, deployment.name());
+            let address = Resource::DEPLOYMENTS.at(namespace, deployment.name());
             // One that is refused must not keep the others on the old value.
             if let Err(error) = cluster.patch(&address, deployment.version(), changes).await {
                 tracing::warn!(%error, "cannot restart {address}");

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use hostmark_webhook::names;
+use hostmark_webhook::{Kind, Tenancy, names};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -64,6 +64,15 @@ pub struct Key {
 }
 
 impl Key {
+    pub fn of_app(object: &Object, kind: &Kind, tenancy: Tenancy) -> Option<Self> {
+        Some(Self {
+            tenant: object.tenant(tenancy)?.into(),
+            name: object.name().into(),
+            namespace: object.namespace().into(),
+            kind: kind.qualified().into(),
+        })
+    }
+
     /// Of an object of hostmark's own kinds, whose tenant is always its namespace.
     pub fn at_home(kind: &str, object: &Object) -> Self {
         let namespace = object.namespace();
@@ -72,6 +81,10 @@ impl Key {
             kind: kind.into(),
             ..Self::first(namespace, object.name())
         }
+    }
+
+    pub fn is_of_own_kind(&self) -> bool {
+        self.kind.ends_with(".hostmark.dev")
     }
 
     /// Sorts before each of the tenant's objects with that name; with an empty name, before all.

@@ -39,7 +39,12 @@ fn judge(text: &str) -> Result<Findings, String> {
     // By way of a `Value`, so that an unquoted `true` is no more a string here than it is there.
     let documents =
         Source::new("line", text).yaml::<Value>(false).map_err(|error| error.to_string())?;
-    let Some((_, first)) = documents.first() else { return Err("the file is empty".to_owned()) };
+    let Some((line, first)) = documents.first() else { return Err("the file is empty".to_owned()) };
+    if follows_an_empty_document(text, *line) {
+        return Err(format!(
+            "line:{line}: an empty document comes first, and is all that kube-apiserver reads; remove it"
+        ));
+    }
     let mut findings = rules::judge(&Configuration::read(first)?);
     if let Some((line, _)) = documents.get(1) {
         findings
@@ -47,4 +52,12 @@ fn judge(text: &str) -> Result<Findings, String> {
             .push(format!("line:{line}: kube-apiserver reads only the first document"));
     }
     Ok(findings)
+}
+
+/// Our parser skips those.
+fn follows_an_empty_document(text: &str, first_line: usize) -> bool {
+    let head = text.trim_start_matches('\u{feff}').lines().take(first_line).map(str::trim);
+    let head: Vec<_> =
+        head.filter(|line| !line.is_empty() && !line.starts_with(['#', '%'])).collect();
+    head.iter().skip(1).any(|line| line.starts_with("---"))
 }

@@ -41,7 +41,7 @@ impl Config {
     }
 
     /// Each namespace at home, with each project that it may configure.
-    pub(super) fn granted(&self) -> impl Iterator<Item = (&str, Project)> {
+    pub fn granted(&self) -> impl Iterator<Item = (&str, Project)> {
         self.gardens.iter().flat_map(|garden| {
             garden.grants.iter().flat_map(|grant| {
                 grant.garden_namespaces.iter().map(|namespace| {

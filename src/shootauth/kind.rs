@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::{Object, Resource},
-    reconcile::{Condition, Key},
+    reconcile::{Condition, Key, Verdict},
 };
 
 pub const AUTHENTICATIONS: Resource =
@@ -139,6 +139,10 @@ impl Authentication {
             has_finalizer: object.has_finalizer(FINALIZER),
         };
         Some((Key::at_home(KIND, object), authentication))
+    }
+
+    pub fn says(&self, verdicts: &[Verdict; 2], status: &Status) -> bool {
+        *status == self.status && Verdict::are_said(verdicts, &self.conditions, self.generation)
     }
 
     pub fn project(&self) -> Project {

@@ -10,11 +10,14 @@ use super::{
     kind::{Authentication, ConfigMapRef},
     source::Source,
 };
-use crate::{cluster::Object, files::Identity};
+use crate::{
+    cluster::Object,
+    files::{Document, Identity},
+};
 
 /// Checks bare files, and each ConfigMap entry that looks like one or that an object names.
 /// Objects without a namespace are taken to be in `namespace`.
-pub fn review(manifests: &[Value], namespace: &str) -> Result<Findings> {
+pub fn review(documents: &[Document], manifests: &[Value], namespace: &str) -> Result<Findings> {
     let of_kind = |kind: &str| -> Result<Vec<Object>> {
         let read = |manifest: &Value| {
             Object::of_manifest(manifest, namespace)
@@ -35,12 +38,15 @@ pub fn review(manifests: &[Value], namespace: &str) -> Result<Findings> {
         }
     }
 
-    let bare = manifests.iter().filter(|manifest| {
-        Identity::of(manifest).kind.eq_ignore_ascii_case(KIND)
-            || (manifest["jwt"].is_array() && manifest.get("metadata").is_none())
-    });
-    let mut sources: Vec<_> =
-        bare.map(|file| Source::judge(KIND, &file.to_string(), false)).collect();
+    let bare = |Document { origin, value, file }: &Document| {
+        let is_bare = Identity::of(value).kind.eq_ignore_ascii_case(KIND)
+            || (value["jwt"].is_array() && value.get("metadata").is_none());
+        // The file's own text where that is known to be all of it, as kube-apiserver would read it.
+        is_bare.then(|| {
+            Source::judge(origin, &file.clone().unwrap_or_else(|| value.to_string()), false)
+        })
+    };
+    let mut sources: Vec<_> = documents.iter().filter_map(bare).collect();
     for map in of_kind("ConfigMap")? {
         let named_here = named
             .iter()

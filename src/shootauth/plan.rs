@@ -95,7 +95,7 @@ impl Observed<'_> {
                 shoots.push((shoot.object.name().to_owned(), standing));
                 patch
             } else {
-                giver.owns(shoot).then(|| giver.release(shoot))
+                giver.owns(shoot).then(|| giver.release(shoot, self.heir_to(shoot)))
             };
             patches.extend(patch.map(|patch| (shoot.clone(), patch)));
         }
@@ -142,10 +142,16 @@ impl Observed<'_> {
         }
     }
 
+    fn heir_to(&self, shoot: &Shoot) -> Option<&str> {
+        let eldest =
+            self.peers.iter().filter(|peer| peer.wants(shoot)).min_by_key(|peer| peer.age())?;
+        eldest.object.status.config_map_name.as_deref()
+    }
+
     fn withdraw(&self, giver: &Giver<'_>) -> (Vec<Step>, Outcome) {
         let ours = self.shoots.iter().filter(|shoot| giver.owns(shoot));
         let mut steps = vec![Step::PatchShoots(
-            ours.map(|shoot| (shoot.clone(), giver.release(shoot))).collect(),
+            ours.map(|shoot| (shoot.clone(), giver.release(shoot, self.heir_to(shoot)))).collect(),
         )];
         let copy = self.copy.filter(|copy| self.owner.claim_to(&copy.object) == Claim::Ours);
         match (copy, self.object.spec.deletion_policy) {

@@ -38,6 +38,12 @@ pub struct Memory {
     patched: BTreeMap<String, (String, Arc<Shoot>)>,
 }
 
+impl Memory {
+    pub fn source(&self) -> Option<&Source> {
+        self.source.as_ref().map(|(_, _, source)| source)
+    }
+}
+
 impl Controller {
     pub(super) async fn reconcile(&self, key: &Key) -> Next {
         let memories = || self.memories.lock().unwrap_or_else(PoisonError::into_inner);
@@ -76,8 +82,7 @@ impl Controller {
             }
             _ => (Outcome::NotGranted, Next::Rest),
         };
-        let source = memory.source.as_ref().map(|(_, _, source)| source);
-        if let Some((verdicts, status)) = outcome.status(object, source) {
+        if let Some((verdicts, status)) = outcome.status(object, memory.source()) {
             self.report(key, object, &verdicts, &status).await?;
         }
         Ok(next)
@@ -179,7 +184,7 @@ impl Controller {
         Ok((outcome, next))
     }
 
-    fn plan(
+    pub(super) fn plan(
         &self,
         key: &Key,
         object: &Authentication,
@@ -225,7 +230,7 @@ impl Controller {
     }
 
     /// Reads and checks the source, unless the watch shows that it is as last time.
-    async fn read_source(
+    pub(super) async fn read_source(
         &self,
         key: &Key,
         named: &ConfigMapRef,
@@ -285,10 +290,7 @@ impl Controller {
         verdicts: &[Verdict; 2],
         status: &Status,
     ) -> Result<(), Error> {
-        let is_said = |object: &Authentication| {
-            *status == object.status
-                && Verdict::are_said(verdicts, &object.conditions, object.generation)
-        };
+        let is_said = |object: &Authentication| object.says(verdicts, status);
         if is_said(cached) {
             return Ok(());
         }

@@ -156,14 +156,15 @@ impl Giver<'_> {
         (Some(patch), standing)
     }
 
-    /// The patch that lets go of a Shoot of ours, as the deletion policy says.
-    pub fn release(&self, shoot: &Shoot) -> Value {
+    /// The patch that lets go of a Shoot of ours, as the deletion policy says. `heir` is the copy
+    /// of an object that waits for the Shoot, which then never goes without a file.
+    pub fn release(&self, shoot: &Shoot, heir: Option<&str>) -> Value {
         let mut patch = self.owner.marks(false);
         for name in [CONTENT_HASH, DEFERRED_AT] {
             patch["metadata"]["annotations"][name] = Value::Null;
         }
         if self.unwires(shoot) {
-            refer(&mut patch, Value::Null);
+            refer(&mut patch, heir.map(|name| json!({"configMapName": name})).into());
             self.trigger(shoot, &mut patch);
         }
         patch
@@ -195,4 +196,14 @@ impl Giver<'_> {
 
 fn refer(patch: &mut Value, reference: Value) {
     patch["spec"]["kubernetes"]["kubeAPIServer"]["structuredAuthentication"] = reference;
+}
+
+/// What one of our patches does, at its weightiest.
+pub fn describe(patch: &Value) -> &'static str {
+    match patch.pointer("/spec/kubernetes/kubeAPIServer/structuredAuthentication") {
+        Some(Value::Null) => "remove its reference",
+        Some(_) => "point it at the copy",
+        None if patch["metadata"]["annotations"][OPERATION].is_string() => "trigger a reconcile",
+        None => "our marks",
+    }
 }

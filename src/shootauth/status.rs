@@ -114,7 +114,7 @@ impl Outcome {
             Self::CopyConflict { name, id } => (
                 "CopyConflict",
                 format!(
-                    "the garden's ConfigMap {name} is not this object's; delete it, or hand it over with the label hostmark.dev/owner-id={id}"
+                    "the garden's ConfigMap {name} lacks this object's marks; to have it overwritten, label it hostmark.dev/owner-id={id}"
                 ),
             ),
             Self::WriteRefused(what, error) => (

@@ -83,7 +83,7 @@ async fn promtool_accepts_the_alert_rules() {
     let rules = rendered(&install, "PrometheusRule", values);
     let file = install.dir.write("rules.json", rules["spec"].to_string());
     let output = tool("promtool").args(["check", "rules", "--lint-fatal", &file]).run();
-    assert!(output.ok().contains("6 rules found"), "{output:?}");
+    assert!(output.ok().contains("7 rules found"), "{output:?}");
 }
 
 #[tokio::test]
@@ -109,6 +109,7 @@ async fn certificate_files_need_no_access_to_the_api_server() {
     let install = Install::new().await;
     let [_, files @ ..] = each_tls_source();
     for values in files {
+        let values = with(&values, json!({"config": {"hostConflicts": "ignore"}}));
         assert!(!template(&install, values.clone()).ok().contains("rbac.authorization.k8s.io"));
         assert_eq!(pod_template(&install, values)["spec"]["automountServiceAccountToken"], false);
     }

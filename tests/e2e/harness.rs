@@ -18,12 +18,12 @@ pub use balancer::Balancer;
 pub use cluster::{Cluster, kubeconfig, shared_path, start_shared};
 pub use double::{DoubleWebhook, serve_mutator, serve_tls};
 pub use front::{Front, Verdict, one_write_at_a_time, serve};
-pub use hostmark::{Server, Standalone, hostmark};
+pub use hostmark::{Server, Standalone, hostmark, peak_megabytes};
 pub use https::Https;
 pub use install::{Install, KEDGE_GROUP};
 pub use pki::{Pair, Pki};
 pub use pod::Pod;
-pub use run::{Output, Run, Scratch, free_port, repo, tool};
+pub use run::{Output, Run, Scratch, aside, free_port, repo, tool};
 use serde_json::Value;
 pub use wait::{at_length, eventually, scaled, until};
 

@@ -10,16 +10,21 @@
 )]
 
 mod admission;
+mod audit;
 mod authpolicy;
 mod availability;
 mod bridge;
 mod certificates;
 mod chart;
 mod config;
+mod conflicts;
+mod doctor;
 mod fixtures;
 mod harness;
 mod kcp;
+mod life;
 mod limits;
+mod manual;
 mod oauth;
 mod observability;
 mod review;

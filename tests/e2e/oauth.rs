@@ -6,5 +6,6 @@ mod dex;
 mod failures;
 mod gitlab;
 mod login;
+mod operating;
 mod platform;
 mod rig;

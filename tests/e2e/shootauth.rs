@@ -5,4 +5,5 @@ mod checker;
 mod delivery;
 mod garden;
 mod leaving;
+mod operating;
 mod rig;

@@ -58,6 +58,12 @@ pub fn decide(
     Ok(Some(host))
 }
 
+/// Whether the object holds a host that it would not be given.
+pub fn is_foreign(case: Case<'_>) -> bool {
+    let valid = ValidHosts::of(case, case.new.name.as_deref().unwrap_or_default());
+    valid.is_ok_and(|valid| case.new.fqdn.as_deref().is_some_and(|host| !valid.contains(host)))
+}
+
 /// The annotation acts only in the write that sets or changes it, so it can stay in a manifest.
 pub fn requested_move(case: Case<'_>) -> Option<&str> {
     let old = case.old.filter(|old| !old.terminating)?;

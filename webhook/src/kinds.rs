@@ -59,6 +59,11 @@ impl Deref for Kinds {
 }
 
 impl Kind {
+    /// As `Kind.group`.
+    pub fn qualified(&self) -> String {
+        [&*self.kind, ".", &self.group].concat()
+    }
+
     /// The keys that lead to the parent of `expose`, `oidc` and `credentialsSecretName`.
     pub fn root_keys(&self) -> impl Iterator<Item = &str> {
         self.root.keys()

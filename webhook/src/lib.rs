@@ -11,13 +11,17 @@
 //! This crate serves the `hostmark` binary and exports only what that needs.
 
 mod admit;
+mod audit;
 mod case;
+mod decision;
 mod host;
+mod hosts;
 mod instance;
 mod invariants;
 mod json;
 mod kinds;
 pub mod names;
+mod observe;
 mod patch;
 mod path;
 mod refusal;
@@ -31,7 +35,11 @@ mod tenancy;
 mod tests;
 
 pub use admit::{Admission, Phase, Platform};
+pub use audit::{Audited, Flaw};
+pub use hosts::{Holder, HostConflicts, Hosts};
 pub use kinds::{Kind, Kinds};
 pub use names::Domain;
+pub use observe::Mode;
 pub use reply::Reply;
+pub use stamp::RELEASING_MANAGER;
 pub use tenancy::Tenancy;

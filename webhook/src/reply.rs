@@ -6,6 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Serialize;
 
 use crate::{
+    observe::Withheld,
     refusal::{Reason, Refusal, clipped, defused},
     request::{self, API_VERSION, KIND, Operation},
 };
@@ -26,6 +27,8 @@ pub struct Reply {
     pub(crate) warnings: Vec<String>,
     /// A rule was cut short. With more time, the answer might differ.
     pub(crate) out_of_time: bool,
+    /// In observe mode, what would have been done.
+    pub(crate) withheld: Option<Withheld>,
 }
 
 impl Reply {
@@ -67,7 +70,8 @@ impl Reply {
         }
         let refusal = Reason::TooLarge
             .at("review", "has a uid or a stored host that is too long to send back");
-        Self { uid: clipped(&self.uid).into(), refusals: vec![refusal], ..Self::default() }.encode()
+        let refusals = if self.withheld.is_some() { Vec::new() } else { vec![refusal] };
+        Self { uid: clipped(&self.uid).into(), refusals, ..Self::default() }.encode()
     }
 
     fn encode(&self) -> Vec<u8> {

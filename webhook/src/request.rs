@@ -49,6 +49,9 @@ pub struct Request<'a> {
     pub object: Option<Json<'a>>,
     #[serde(borrow)]
     pub old_object: Option<Json<'a>>,
+    pub dry_run: Option<bool>,
+    #[serde(borrow)]
+    pub options: Option<Json<'a>>,
     /// The whole review, for the rules that read more of the request than this.
     #[serde(skip)]
     text: &'a str,

@@ -10,6 +10,10 @@ use crate::{
     refusal::{Reason, Refusal, quoted},
 };
 
+/// A write by this field manager may take the finalizer off for good. Anybody can claim it, and
+/// gains nothing: a running controller puts the finalizer back.
+pub const RELEASING_MANAGER: &str = "hostmark-release";
+
 const SECRET_FIELD: &str = "credentialsSecretName";
 const ISSUER_FIELD: &str = "oidc.issuerURL";
 const CLIENT_FIELD: &str = "oidc.clientID";
@@ -40,7 +44,7 @@ impl<'a> Stamps<'a> {
     }
 
     /// Each stamp that the object lacks: its path below the root, what it holds, what it should.
-    fn missing(&self) -> impl Iterator<Item = (&'static str, &str, &str)> {
+    pub fn missing(&self) -> impl Iterator<Item = (&'static str, &str, &str)> {
         let new = self.case.new;
         let always = [
             (host::FIELD, &new.fqdn, self.host.as_ref()),
@@ -103,11 +107,16 @@ impl<'a> Stamps<'a> {
     }
 
     fn missing_finalizer(&self) -> Option<&'a str> {
-        let Case { config, new, .. } = self.case;
+        let Case { config, new, request, .. } = self.case;
         let finalizer = config.finalizer.as_deref()?;
         let bridged = matches!(new.oidc.mode.as_deref(), Some("byo" | "platform"));
         // The API server refuses a new finalizer on a terminating object.
-        (bridged && !self.case.terminating() && !new.has_finalizer(finalizer)).then_some(finalizer)
+        let missing = bridged && !self.case.terminating() && !new.has_finalizer(finalizer);
+        let releasing = || {
+            let manager = request.options.and_then(|options| options.get("fieldManager")?.as_str());
+            manager.as_deref() == Some(RELEASING_MANAGER)
+        };
+        (missing && !releasing()).then_some(finalizer)
     }
 }
 
@@ -148,12 +157,12 @@ fn sign_on(case: Case<'_>, name: &str) -> Result<Option<[String; 2]>, Refusal> {
     else {
         return Ok(None);
     };
-    let kind = format!("{}.{}", kind.kind, kind.group);
+
     let id = names::platform_client_id([
         &platform.installation,
         case.tenant()?,
         &request.namespace,
-        &kind,
+        &kind.qualified(),
         name,
     ]);
     Ok(Some([platform.issuer_url.clone(), id]))

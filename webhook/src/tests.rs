@@ -1,8 +1,10 @@
 //! Tables and properties on the whole decision, through the bytes that an API server would send.
 
 mod bad_input;
+mod conflicts;
 mod invariants;
 mod kcp;
+mod observing;
 mod properties;
 mod rules;
 mod stamps;

@@ -48,7 +48,7 @@ impl<'a> Reviewer<'a> {
     /// Whether the document is admitted, and what to print for it.
     pub fn answer(
         &self,
-        Document { origin, value }: &mut Document,
+        Document { origin, value, .. }: &mut Document,
         format: Format,
     ) -> Result<(bool, Option<String>)> {
         if is_review(value) {

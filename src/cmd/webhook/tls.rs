@@ -7,10 +7,10 @@ use hostmark_certs::{ClientAuth, Files, Policy};
 use jiff::Timestamp;
 use rustls::ServerConfig;
 
+use super::Clusters;
 use crate::{
     admission::{Keeper, Registration, Serving, Store, follow_files},
     cli,
-    config::Config,
     process::Process,
 };
 
@@ -75,13 +75,12 @@ struct SelfManaged {
 }
 
 impl Args {
+    pub fn are_self_managed(&self) -> bool {
+        self.tls_cert_file.is_none()
+    }
+
     /// Starts what keeps the certificates current, and makes the process ready once they work.
-    pub async fn start(
-        self,
-        home: &cli::Home,
-        config: &Config,
-        process: &mut Process,
-    ) -> Result<ServerConfig> {
+    pub fn start(self, clusters: Option<&Clusters>, process: &mut Process) -> Result<ServerConfig> {
         let serving = Serving::new(&mut process.registry);
         if let Some((certificate, key)) = self.tls_cert_file.zip(self.tls_key_file) {
             let files = Files::new(certificate, key);
@@ -94,9 +93,8 @@ impl Args {
                 follow_files(serving.clone(), "reload the certificate files", reload),
             );
             process.readiness().set();
-        } else {
-            let start = self.self_managed.start(home, config, serving.clone(), process);
-            start.await.context("without --tls-cert-file, certificates are self-managed")?;
+        } else if let Some(clusters) = clusters {
+            self.self_managed.start(clusters, serving.clone(), process)?;
         }
 
         let builder = ServerConfig::builder_with_provider(hostmark_certs::provider())
@@ -121,10 +119,9 @@ impl Args {
 }
 
 impl SelfManaged {
-    async fn start(
+    fn start(
         mut self,
-        home: &cli::Home,
-        config: &Config,
+        Clusters { home, namespace, provider }: &Clusters,
         serving: Arc<Serving>,
         process: &mut Process,
     ) -> Result<()> {
@@ -132,14 +129,12 @@ impl SelfManaged {
             self.cert_lifetime <= self.ca_lifetime,
             "--cert-lifetime must not exceed --ca-lifetime"
         );
-        let (cluster, namespace) = home.connect(process).await?;
         if self.tls_name.is_empty() {
             self.tls_name.push(format!("hostmark-webhook.{namespace}.svc"));
         }
         let policy = Policy::new(self.tls_name, self.ca_lifetime, self.cert_lifetime);
-        let store = Store::new(cluster.clone(), &namespace, &self.tls_secret);
-        let provider = config.kcp.provider(config.tenancy, &cluster, process).await?;
-        let registration = Registration::new(provider, &self.webhook_configuration);
+        let store = Store::new(home.clone(), namespace, &self.tls_secret);
+        let registration = Registration::new(provider.clone(), &self.webhook_configuration);
         Keeper::new(policy, store, registration, serving).start(process);
         Ok(())
     }

@@ -14,6 +14,7 @@ const BUILT_IN: &str = "bool bytes double format google int ip list map net null
 /// Macros that the parser may leave as calls. All but their last argument may be new variables.
 const BINDERS: &str = "all exists existsOne exists_one optFlatMap optMap sortBy transformList \
     transformMap transformMapEntry";
+const STRING_METHODS: &str = "contains endsWith lowerAscii matches split startsWith";
 /// Of CEL and of Kubernetes' libraries.
 const NOT_BOOL_FUNCTIONS: &str = "bytes charAt cidr distinct double duration dyn find findAll flatten \
     format indexOf int ip join lastIndexOf lowerAscii quantity quote replace reverse semver size slice \
@@ -43,6 +44,9 @@ enum Type {
     Claim,
     OptionalClaim,
     User,
+    /// `user.groups` or `user.extra`.
+    Collection,
+    Text,
     NotBool,
     Unknown,
 }
@@ -94,7 +98,13 @@ impl Walk {
             }
             Expr::Call(call) => self.call(call),
             Expr::Comprehension(looped) => self.comprehension(looped),
-            Expr::List(list) => self.all(&list.elements).map(|_| Type::NotBool),
+            Expr::List(list) => match self.all(&list.elements)? {
+                types if types.contains(&Type::Claim) && types.contains(&Type::Text) => {
+                    Err("a list cannot mix claims and strings; wrap each claim in string()"
+                        .to_owned())
+                }
+                _ => Ok(Type::NotBool),
+            },
             Expr::Map(map) => {
                 let parts = map.entries.iter().flat_map(|entry| match &entry.expr {
                     EntryExpr::MapEntry(entry) => vec![&entry.key, &entry.value],
@@ -103,6 +113,7 @@ impl Walk {
                 self.all(parts).map(|_| Type::NotBool)
             }
             Expr::Literal(LiteralValue::Boolean(_)) | Expr::Unspecified => Ok(Type::Unknown),
+            Expr::Literal(LiteralValue::String(_)) => Ok(Type::Text),
             Expr::Literal(_) | Expr::Struct(_) => Ok(Type::NotBool),
         }
     }
@@ -120,13 +131,14 @@ impl Walk {
                 self.found.claims.push(name.to_owned());
                 Type::Claim
             }
-            Type::User if USER_FIELDS.contains(&name) => Type::NotBool,
+            Type::User if ["groups", "extra"].contains(&name) => Type::Collection,
+            Type::User if USER_FIELDS.contains(&name) => Type::Text,
             Type::User => {
                 return Err(format!("user has no {name:.100}, only {}", USER_FIELDS.join(", ")));
             }
             Type::OptionalClaim => Type::OptionalClaim,
             Type::Claim => Type::NotBool,
-            Type::NotBool | Type::Unknown => Type::Unknown,
+            Type::Collection | Type::Text | Type::NotBool | Type::Unknown => Type::Unknown,
         })
     }
 
@@ -152,6 +164,17 @@ impl Walk {
         let types = self.all(args)?;
         self.locals.truncate(outer);
 
+        if receiver == Some(Type::Collection) && among(STRING_METHODS, name) {
+            return Err(format!("{name} is for strings; on a list use `in`, exists or all"));
+        }
+        if let (
+            "matches",
+            Some(IdedExpr { expr: Expr::Literal(LiteralValue::String(pattern)), .. }),
+        ) = (name, args.last())
+            && let Err(error) = regex_syntax::ast::parse::Parser::new().parse(pattern.inner())
+        {
+            return Err(format!("its regular expression is malformed: {}", error.kind()));
+        }
         let is_function = name.starts_with(|c: char| c.is_ascii_alphabetic());
         if is_function
             && ![BINDERS, NOT_BOOL_FUNCTIONS, OTHER_FUNCTIONS]

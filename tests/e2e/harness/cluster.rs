@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 
 use super::{Api, Pki, Scratch, eventually, free_port, tool};
 
-const ADMIN_TOKEN: &str = "admin";
+pub const ADMIN_TOKEN: &str = "admin";
 
 /// Statics are never dropped. So each shared program runs under a shell that ends it when this
 /// program's end of a pipe closes, however that comes about.

@@ -22,6 +22,14 @@ pub fn hostmark() -> Command {
     command
 }
 
+/// The most memory that a process has held. Linux only.
+pub fn peak_megabytes(process: u32) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
+    kibibytes.trim().parse::<f64>().unwrap() * 1024.0 / 1e6
+}
+
 /// A running server. It is killed on drop, and shows its log if the test failed.
 pub struct Server {
     child: Child,
@@ -74,14 +82,8 @@ impl Server {
         fs::read_to_string(self.dir.path("log")).unwrap()
     }
 
-    /// The most memory that it has held, in megabytes. Linux only.
     pub fn peak_megabytes(&self) -> f64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let kibibytes = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))
-            .unwrap();
-        kibibytes.trim().parse::<f64>().unwrap() * 1024.0 / 1e6
+        peak_megabytes(self.child.id())
     }
 
     pub fn signal(&self, signal: Signal) {

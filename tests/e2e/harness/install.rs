@@ -122,6 +122,17 @@ impl Install {
         self.alias_service().await;
     }
 
+    /// Keeps the values of the install, with these over them.
+    pub async fn helm_upgrade(&self, values: Value) {
+        let before =
+            serde_json::from_slice(&fs::read(self.dir.path("values.json")).unwrap()).unwrap();
+        let values = self.dir.write("values.json", with(&before, values).to_string());
+        // Helm would otherwise contend with the alias for the Service.
+        self.api.delete(&format!("/api/v1/namespaces/{0}/services/{0}-webhook", self.name)).await;
+        self.helm("upgrade").args(["--values", &values]).run().ok();
+        self.alias_service().await;
+    }
+
     pub fn service_name(&self) -> String {
         format!("{0}-webhook.{0}.svc", self.name)
     }
@@ -148,9 +159,15 @@ impl Install {
     }
 
     pub fn helm(&self, verb: &str) -> Command {
+        let mut helm = self.helm_on_release(verb);
+        helm.arg(repo("manifests/chart"));
+        helm
+    }
+
+    pub fn helm_on_release(&self, verb: &str) -> Command {
         let mut helm = tool("helm");
         helm.env_clear().env("HOME", self.dir.path("")).env("KUBECONFIG", &self.cluster.kubeconfig);
-        helm.args([verb, &self.name, "--namespace", &self.name]).arg(repo("manifests/chart"));
+        helm.args([verb, &self.name, "--namespace", &self.name]);
         helm
     }
 

@@ -5,7 +5,11 @@ use std::{fs, process::Command};
 
 use serde_json::{Value, json};
 
-use super::{Front, Install, Scratch, Server, cluster::kubeconfig, hostmark};
+use super::{
+    Front, Install, Scratch, Server,
+    cluster::{ADMIN_TOKEN, kubeconfig},
+    hostmark,
+};
 
 #[derive(Clone)]
 pub struct Pod {
@@ -79,6 +83,30 @@ impl Pod {
     pub fn command(&self) -> Command {
         let mut command = hostmark();
         command.args(&self.args).env("KUBECONFIG", &self.kubeconfig);
+        command
+    }
+
+    /// Another command with its config and its way into the runtime cluster, run by an administrator.
+    pub fn administer(&self, install: &Install, args: &str) -> Command {
+        let mut command = hostmark();
+        command.args(args.split(' ')).args([
+            "--config",
+            &self.config_file(),
+            "--namespace",
+            &install.name,
+        ]);
+        command.args(
+            self.args.iter().filter(|arg| {
+                arg.starts_with("--runtime-kubeconfig") && !args.starts_with("audit")
+            }),
+        );
+        command.env("KUBECONFIG", &install.cluster.kubeconfig);
+        command
+    }
+
+    pub fn administer_through(&self, install: &Install, front: &Front, args: &str) -> Command {
+        let mut command = self.administer(install, args);
+        command.env("KUBECONFIG", write_kubeconfig(&install.dir, &front.url, "", ADMIN_TOKEN));
         command
     }
 

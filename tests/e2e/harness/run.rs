@@ -78,6 +78,11 @@ pub trait Run {
     }
 }
 
+/// Runs a program without stalling the doubles and proxies that share the test's thread.
+pub async fn aside(mut command: Command) -> Output {
+    tokio::task::spawn_blocking(move || command.run()).await.unwrap()
+}
+
 impl Run for Command {
     fn feed(&mut self, stdin: impl AsRef<[u8]>) -> Output {
         let piped = self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -110,6 +115,14 @@ impl Output {
     #[track_caller]
     pub fn says(&self, words: &str) -> &Self {
         assert!(self.stderr.contains(words), "expected {words:?} in:\n{}", self.stderr);
+        self
+    }
+
+    /// That one line of the standard output has all these words.
+    #[track_caller]
+    pub fn lists(&self, words: &[&str]) -> &Self {
+        let found = self.stdout.lines().any(|line| words.iter().all(|word| line.contains(word)));
+        assert!(found, "expected {words:?} in one line of:\n{}{}", self.stdout, self.stderr);
         self
     }
 

@@ -13,6 +13,8 @@ use crate::bridge::{BRIDGED, reaches};
 async fn watches_and_memory() {
     for (workspaces, apps) in [(1, 1), (1, 1000), (1000, 1), (1000, 5)] {
         let platform: Platform = Platform::new().await;
+        // The index of hosts has watches of its own.
+        platform.webhook.edit_config("hostConflicts: deny", "hostConflicts: ignore");
         let first = platform.kcp.workspace(true).await;
         let _webhook = platform.start_webhook(&first).await;
         let others = stream::iter(1..workspaces).map(|_| platform.kcp.workspace(true)).buffered(4);

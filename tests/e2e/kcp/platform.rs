@@ -24,6 +24,10 @@ pub trait Kcp: Sized {
     fn provider_kubeconfig(&self) -> &str;
     /// The same for a service account.
     fn account_kubeconfig(&self, token: &str) -> String;
+    /// An administrator's that reaches the shards too.
+    fn administrators_kubeconfig(&self) -> String {
+        fs::read_to_string(self.provider_kubeconfig()).unwrap()
+    }
     fn endpoint_slice(&self) -> &str;
     /// A new workspace that has bound the export.
     async fn workspace(&self, accept_claim: bool) -> Workspace;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::platform::{Kcp, Platform, SOURCE, Workspace};
 use crate::{
     bridge::FINALIZER,
-    harness::{eventually, with},
+    harness::{Pod, Run, eventually, until, with},
 };
 
 macro_rules! on_both {
@@ -32,7 +32,8 @@ on_both!(
     a_forged_tenant_gains_nothing,
     same_names_never_mix,
     a_claim_is_told_from_a_missing_secret,
-    deletions_finish
+    deletions_finish,
+    an_administrator_can_try_diagnose_and_leave
 );
 
 pub fn host(workspace: &Workspace) -> String {
@@ -157,4 +158,52 @@ async fn deletions_finish<K: Kcp>() {
     platform.kcp.delete_workspace(&deleted).await;
     assert_eq!(platform.value(&deleted).await, "");
     controller.logs("a shard has gone").await;
+}
+
+async fn an_administrator_can_try_diagnose_and_leave<K: Kcp>() {
+    let platform = Platform::<K>::new().await;
+    let (mine, theirs) = tokio::join!(platform.kcp.workspace(true), platform.kcp.workspace(true));
+    let webhook = platform.start_webhook(&mine).await;
+    platform.install.in_effect_at(&theirs.api, &platform.apps()).await;
+    let access = platform.install.dir.write("admin.kcp", platform.kcp.administrators_kubeconfig());
+    let run = |pod: &Pod, args| {
+        pod.administer(&platform.install, args).args(["--kcp-kubeconfig", &access]).run()
+    };
+
+    until(async || webhook.metric("host_index_ready").await == Some(1.0)).await;
+    for workspace in [&mine, &theirs] {
+        workspace.create_source("one").await;
+        platform.create_app(workspace, "shop").await;
+    }
+    let twin = with(
+        &platform.install.app("twin"),
+        json!({"spec": {"expose": {"hostnamePrefix": "shop"}}}),
+    );
+    let refusal = mine.api.try_create(&platform.apps(), &twin).await.unwrap_err().to_string();
+    assert!(refusal.contains("belongs to Application"), "{refusal}");
+
+    let secret = format!("secrets/{}-default/cloud-credentials-shop", theirs.name);
+    platform.controller.command().arg("--dry-run").run().exits(0).lists(&["create", &secret]);
+    assert_eq!(platform.value(&theirs).await, "");
+    let controller = platform.start_controller();
+    platform.reports(&mine, "SecretBridged").await;
+    platform.reports(&theirs, "SecretBridged").await;
+    drop(controller);
+
+    run(&platform.controller, "doctor")
+        .exits(0)
+        .lists(&["ok", "dry-run", "applications"])
+        .lists(&["ok", "crd"]);
+    run(&platform.controller, "audit").exits(0).says("examined: 2");
+    run(&platform.controller, "audit --base-domain=other.example.com")
+        .exits(1)
+        .lists(&[&theirs.name, "ForeignHost"]);
+    run(&platform.controller, "release --yes").exits(0).lists(&["delete", &secret]);
+    for workspace in [&mine, &theirs] {
+        assert_eq!(platform.value(workspace).await, "");
+        assert_eq!(
+            workspace.api.get(&platform.app("shop")).await["metadata"]["finalizers"],
+            Value::Null
+        );
+    }
 }

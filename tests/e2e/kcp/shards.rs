@@ -21,6 +21,8 @@ pub fn record_watches(front: &Front) -> Arc<Mutex<Vec<String>>> {
 #[tokio::test(flavor = "multi_thread")]
 async fn on_the_stand_in_shards_come_and_go_with_three_watches_each() {
     let platform: Platform = Platform::new().await;
+    // The index of hosts has watches of its own.
+    platform.webhook.edit_config("hostConflicts: deny", "hostConflicts: ignore");
     let watches = platform.kcp.shards.each_ref().map(|shard| record_watches(&shard.front));
     let controller = platform.start_controller();
     let first = platform.kcp.workspace(true).await;

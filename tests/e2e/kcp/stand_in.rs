@@ -98,6 +98,10 @@ impl Kcp for StandIn {
         kubeconfig(&self.provider_front.url, "", &json!({"token": token}))
     }
 
+    fn administrators_kubeconfig(&self) -> String {
+        self.account_kubeconfig("admin")
+    }
+
     fn endpoint_slice(&self) -> &str {
         &self.name
     }

@@ -36,7 +36,7 @@ pub async fn install_for(
     (rig, webhook)
 }
 
-async fn start() -> (Rig, Dex, Server) {
+pub async fn start() -> (Rig, Dex, Server) {
     let (install, pki) = (Install::new().await, Pki::new());
     let dex = Dex::start(&pki, &install.dir.write("clients.crt", pki.ca())).await;
     let (rig, webhook) = install_for(install, &pki, &dex.address, "https://dex.example.com").await;
@@ -44,7 +44,7 @@ async fn start() -> (Rig, Dex, Server) {
 }
 
 /// Waits for exactly one client, which the app's stamps and copy fit. Returns its secret.
-async fn fits(rig: &Rig, dex: &Dex) -> String {
+pub async fn fits(rig: &Rig, dex: &Dex) -> String {
     let agree = async || {
         let (spec, secret) =
             (rig.home.get(&rig.app("shop")).await["spec"].take(), rig.value("shop").await);

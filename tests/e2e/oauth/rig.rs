@@ -16,7 +16,7 @@ pub struct Rig {
     pub api: Api,
     pub gitlab: GitLab,
     pub front: Front,
-    pod: Pod,
+    pub pod: Pod,
 }
 
 impl Rig {

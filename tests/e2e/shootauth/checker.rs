@@ -103,6 +103,8 @@ fn review_finds_the_file_wherever_it_is() {
     for input in [bad.clone(), map.to_string()] {
         hostmark().args(["review", "-"]).feed(input).exits(1).says("jwt[0].issuer.url");
     }
+    let late = format!("---\n---\n{}", super::rig::file(&["a"]));
+    hostmark().args(["review", "-"]).feed(late).exits(1).says("an empty document comes first");
     let unknown = Case {
         jwt: Some(json!({"claimValidationRules": [{"expression": "claims.a.novel()"}]})),
         times: None,

@@ -1,5 +1,6 @@
 //! From the source to the Shoots.
 
+use futures::StreamExt;
 use serde_json::{Value, json};
 
 use super::{
@@ -271,9 +272,18 @@ async fn of_two_objects_the_older_wins() {
             .contains(&format!("the older ShootAuthentication {}/first", rig.install.name))
     );
 
+    // It is handed over in one patch, so it is never without a file.
+    let version = rig.garden.get(&rig.shoot("one")).await["metadata"]["resourceVersion"].take();
+    let watch = format!(
+        "{}?watch=true&resourceVersion={}",
+        garden::shoots(&rig.project),
+        version.as_str().unwrap()
+    );
+    let mut changes = Box::pin(rig.garden.watch(&watch).await);
     rig.home.delete(&rig.object("first")).await;
+    let next: Value = serde_json::from_str(&changes.next().await.unwrap().unwrap()).unwrap();
+    assert_eq!(next["object"].pointer(REFERENCE), Some(&status["configMapName"]));
     rig.is_gone("first").await;
-    rig.references("one", &status["configMapName"]).await;
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ use prometheus_client::{
 
 use crate::{
     Admission, Phase, Reply,
+    observe::Withheld,
     refusal::{Reason, clipped},
 };
 
@@ -21,6 +22,7 @@ pub struct Metrics {
     reviews: Family<Labels<4>, Counter>,
     duration: Family<Labels<1>, Histogram, fn() -> Histogram>,
     refusals: Family<Labels<1>, Counter>,
+    observed_refusals: Family<Labels<1>, Counter>,
     failures: Family<Labels<1>, Counter>,
 }
 
@@ -37,6 +39,7 @@ impl Metrics {
             reviews: Family::default(),
             duration: Family::new_with_constructor(|| Histogram::new(SECONDS)),
             refusals: Family::default(),
+            observed_refusals: Family::default(),
             failures: Family::default(),
         };
         // Alerts watch these, and `increase` misses the first event of a series that starts at 1.
@@ -56,6 +59,11 @@ impl Metrics {
             metrics.refusals.clone(),
         );
         registry.register(
+            "observed_refusals",
+            "Reviews that only observe mode let through, by their first reason",
+            metrics.observed_refusals.clone(),
+        );
+        registry.register(
             "review_failures",
             "Requests that ended without a review",
             metrics.failures.clone(),
@@ -67,10 +75,15 @@ impl Metrics {
         let phase = phase.as_str();
         let kind = reply.kind.map_or("other", |index| self.kinds[index]);
         let operation = reply.operation.map_or("unknown", |operation| operation.as_str());
-        let outcome = match (reply.refusals.first(), reply.patch()) {
-            (Some(_), _) => "refused",
-            (None, Some(_)) => "patched",
-            (None, None) => "admitted",
+        let outcome = match reply.withheld {
+            Some(Withheld::Refusal(reason)) => {
+                self.observed_refusals.get_or_create(&[("reason", reason.as_str())]).inc();
+                "would_refuse"
+            }
+            Some(Withheld::Patch) => "would_patch",
+            _ if !reply.refusals.is_empty() => "refused",
+            _ if reply.patch().is_some() => "patched",
+            _ => "admitted",
         };
         let labels =
             [("phase", phase), ("kind", kind), ("operation", operation), ("outcome", outcome)];

@@ -127,7 +127,10 @@ impl Reviewer {
         let bytes = match read.await.map_err(|_| TIMED_OUT)? {
             Ok(bytes) => bytes,
             Err(Unread::TooLarge(head)) => {
-                return Ok(Reply::unreadable(&head, request::too_large()));
+                return Ok(self
+                    .admission
+                    .mode
+                    .applied_to(Reply::unreadable(&head, request::too_large())));
             }
             Err(Unread::Broken) => return Err(CUT_SHORT),
         };

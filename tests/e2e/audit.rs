@@ -1,0 +1,92 @@
+//! `hostmark audit`. `life` has its use in a trial.
+
+use std::{
+    io::Read,
+    process::{Command, Stdio},
+    time::Instant,
+};
+
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use crate::harness::{Install, Run, hostmark, peak_megabytes, scaled, with};
+
+fn audit(install: &Install, args: &[&str]) -> Command {
+    let config = install.dir.write("audit.json", install.example("config")[0].to_string());
+    let mut command = hostmark();
+    command
+        .args(["audit", "--config", &config])
+        .args(args)
+        .env("KUBECONFIG", &install.cluster.kubeconfig);
+    command
+}
+
+#[tokio::test]
+async fn it_finds_each_flaw_across_pages_and_fixes_only_what_is_safe() {
+    let install = Install::new().await;
+    let (api, apps) = (&install.api, install.apps());
+    stream::iter(0..120)
+        .for_each_concurrent(4, async |n| {
+            drop(api.create(&apps, &install.app(&format!("app-{n}"))).await);
+        })
+        .await;
+    let sites = apps.replace("applications", "simplewebapps");
+    let site = |name: &str, spec| {
+        with(&install.example("simplewebapp")[0], json!({"metadata": {"name": name}, "spec": spec}))
+    };
+    api.create(&sites, &site("app-7", json!({}))).await;
+    api.create(&sites, &site("large", json!({"replicas": 11}))).await;
+    api.create(
+        &sites,
+        &site("foreign", json!({"expose": {"fqdn": "bank.example.com\n\u{1b}[2J"}})),
+    )
+    .await;
+
+    let table = audit(&install, &[]).run();
+    table.exits(1).says("examined: 123").lists(&["TENANT", "FINDING"]).lists(&[
+        "default",
+        "app-119",
+        "Unstamped",
+        "app-119-37a8eec1ce19",
+    ]);
+    assert!(!table.stdout.contains('\u{1b}') && !table.stderr.contains('\r'));
+
+    let _webhook = install.start(json!({"config": {"hostConflicts": "ignore"}})).await;
+    let fixed = audit(&install, &["--fix", "-o", "json"]).run();
+    let report: Value = serde_json::from_str(&fixed.exits(1).stdout).unwrap();
+    let summary = |finding: &Value| {
+        format!("{} {}", finding["name"].as_str().unwrap(), finding["finding"].as_str().unwrap())
+    };
+    let left: Vec<_> = report["findings"].as_array().unwrap().iter().map(summary).collect();
+    let shared = ["app-7 Unstamped", "app-7 SharedHost"];
+    assert_eq!(
+        left,
+        [&shared[..], &shared, &["foreign ForeignHost", "large Unstamped", "large Invalid"]]
+            .concat()
+    );
+    assert_eq!(report["fixed"], 119);
+    assert_eq!(api.get(&format!("{apps}/app-7")).await["spec"]["expose"]["fqdn"], Value::Null);
+    assert_eq!(
+        api.get(&format!("{apps}/app-8")).await["spec"]["credentialsSecretName"],
+        "cloud-credentials-app-8"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "a benchmark"]
+async fn benchmarks_of_memory() {
+    let (install, count) = (Install::new().await, scaled(10_000));
+    let create = async |n| {
+        drop(install.api.create(&install.apps(), &install.app(&format!("app-{n}"))).await);
+    };
+    stream::iter(0..count).for_each_concurrent(8, create).await;
+    for format in ["table", "json"] {
+        let started = Instant::now();
+        let mut child = audit(&install, &["-o", format]).stdout(Stdio::piped()).spawn().unwrap();
+        // All is computed before anything is printed, and a full pipe then keeps the process alive.
+        child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        let (took, peak) = (started.elapsed(), peak_megabytes(child.id()));
+        assert_eq!(child.wait_with_output().unwrap().status.code(), Some(1));
+        println!("audit of {count} unstamped apps, as {format}: {took:.1?}, {peak:.1} MB");
+    }
+}

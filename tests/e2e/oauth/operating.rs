@@ -1,0 +1,74 @@
+//! The dry run, `doctor` and `release`, where there are providers.
+
+use serde_json::{Value, json};
+
+use super::{
+    gitlab::{CREATE, DELETE},
+    platform::{self, platform_mode},
+    rig::Rig,
+};
+use crate::harness::aside;
+
+#[tokio::test]
+async fn with_gitlab() {
+    let rig = Rig::new(json!({})).await;
+    rig.create("shop", json!({})).await;
+    rig.create("kept", json!({"deletionPolicy": "Retain"})).await;
+    aside(rig.pod.clone().flag("--dry-run").command())
+        .await
+        .exits(0)
+        .lists(&["oauth", "create", "gitlab", "the application"])
+        .lists(&["create", "home", "secrets/"]);
+    assert_eq!(
+        (rig.gitlab.count(CREATE), rig.install.cluster.writes_by(&rig.install.name).len()),
+        (0, 0)
+    );
+
+    let controller = rig.controller();
+    rig.reports("shop", "InSync").await;
+    rig.reports("kept", "InSync").await;
+    drop(controller);
+    // Through the front, which hides the other tests' clients.
+    let administer =
+        async |args| aside(rig.pod.administer_through(&rig.install, &rig.front, args)).await;
+    administer("doctor").await.lists(&["ok", "provider", "gitlab"]).lists(&[
+        "ok",
+        "rbac",
+        "controller",
+    ]);
+    let token = std::mem::replace(&mut rig.gitlab.state().token, "revoked".to_owned());
+    administer("doctor").await.exits(1).lists(&["FAIL", "provider", "gitlab", "tokenFile"]);
+    administer("release --yes").await.exits(1).says("--keep-secrets");
+    rig.gitlab.state().token = token;
+
+    administer("release --yes").await.exits(0);
+    assert_eq!(rig.gitlab.count(DELETE), 1);
+    assert_eq!(rig.api.get(&rig.secret("shop")).await, Value::Null);
+    rig.authenticates("kept").await;
+    assert_eq!(rig.api.get(&rig.client("shop")).await["metadata"]["finalizers"], Value::Null);
+}
+
+#[tokio::test]
+async fn with_dex() {
+    let (rig, dex, _webhook) = platform::start().await;
+    rig.create_app("shop", platform_mode()).await;
+    aside(rig.pod.clone().flag("--dry-run").command()).await.exits(0).lists(&[
+        "create",
+        "Dex",
+        "/oauth2/callback",
+    ]);
+    assert!(dex.state().clients.is_empty());
+    let controller = rig.controller(&[]);
+    platform::fits(&rig, &dex).await;
+    drop(controller);
+
+    let administer = async |args| aside(rig.pod.administer(&rig.install, args)).await;
+    dex.state().storage_down = true;
+    administer("doctor").await.exits(1).lists(&["FAIL", "provider", "dex"]);
+    administer("release --yes").await.exits(1).says("every finalizer stays");
+    dex.state().storage_down = false;
+    administer("doctor").await.exits(0).lists(&["ok", "provider", "dex"]);
+    administer("release --yes").await.exits(0);
+    assert!(dex.state().clients.is_empty());
+    rig.copy_is_gone("shop").await;
+}
