@@ -23,3 +23,16 @@ quietly() {
   local output
   output=$("$@" 2>&1) || die "'$*' failed: $output"
 }
+
+# no_arguments "$@", for a script that takes only --help.
+no_arguments() {
+  [[ $# -gt 0 ]] || return 0
+  case $1 in -h | --help) usage && exit ;; esac
+  bad_usage "unknown argument '$1'"
+}
+
+# need PROGRAM...
+need() {
+  local program
+  for program; do has "$program" || die "$program is not on the PATH"; done
+}

@@ -1,0 +1,18 @@
+# docker build --tag registry.example.com/hostmark:0.1.0 .
+FROM docker.io/library/rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+# hack/dist says why it is linked in this way.
+RUN RUSTFLAGS='-C target-feature=+crt-static' \
+    cargo build --release --locked --bin hostmark --target host-tuple \
+    && cp target/*/release/hostmark /hostmark
+
+FROM scratch
+# For calls to GitLab, unless a provider names its own caFile.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
+COPY --from=build /src/LICENSE /LICENSE
+COPY --from=build /hostmark /usr/local/bin/hostmark
+# The chart's runAsUser and runAsGroup.
+USER 65532:65532
+EXPOSE 8080 9443
+ENTRYPOINT ["/usr/local/bin/hostmark"]
