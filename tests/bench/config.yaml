@@ -1,4 +1,4 @@
-# hostmark's side of hack/bench. policy.rego makes the same stamps and has the same rule.
+# hostmark's side of hack/bench. policy.rego makes the same decisions.
 baseDomain: apps.example.com
 kinds:
   - group: infrastructure.kedge.faros.sh

@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Sends reviews with h2load, and fails on any error.
+
+connections=16
+protocol=http/1.1 # Or h2.
+
+# send REPORT COUNT BYTES H2LOAD_ARGUMENT...: all must succeed, with that many bytes in reply.
+# A refusal is a 200 too, but has another length.
+send() {
+  local report=$1 count=$2 bytes=$3 flags=()
+  shift 3
+  [[ $protocol == h2 ]] || flags=(--h1)
+  h2load "${flags[@]}" --requests "$count" --connection-inactivity-timeout 30 \
+    --header 'content-type: application/json' "$@" >"$report" 2>&1 || true
+  report=$(grep -v '^progress' "$report")
+  [[ $report == *"Application protocol: $protocol"* && $report == *"status codes: $count 2xx"* &&
+    $report == *" $count succeeded, 0 failed, 0 errored, 0 timeout"* && $report == *"($bytes) data"* ]] ||
+    die "expected $count successes and $bytes bytes of data over $protocol from 'h2load $*', but got: $report"
+}
+
+# drive CONTENDER CASE COUNT [RATE] sends about COUNT reviews, and sets $sent and $elapsed, in µs.
+# A case's files share the count, the connections and the rate. With a rate, each request is logged
+# in $work/paced.*.
+drive() {
+  local name=$1 rate=${4:-} files each clients i pace=() pids=() began
+  mapfile -t files <<<"${reviews_of[$2]:?}"
+  each=$((($3 + ${#files[@]} - 1) / ${#files[@]}))
+  clients=$(((connections + ${#files[@]} - 1) / ${#files[@]}))
+  ((clients <= each)) || clients=$each
+  rm -f "${work:?}"/paced.*
+
+  began=${EPOCHREALTIME/./}
+  for i in "${!files[@]}"; do
+    # Connections open one by one, or their timers would fire together.
+    [[ ! $rate ]] || pace=(--rps "$((1000000 * rate / ${#files[@]} / clients))e-6" --log-file "$work/paced.$i"
+      --rate 1 --rate-period "$((1000 * ${#files[@]} / rate))ms")
+    send "$work/report.$i" "$each" "$((each * ${reply_bytes[$name ${files[i]}]:?}))" \
+      --clients "$clients" "${pace[@]}" --data "${files[i]}" "${url[$name]:?}" &
+    pids+=($!)
+  done
+  for i in "${pids[@]}"; do wait "$i" || die "$name failed on $2"; done
+  elapsed=$((${EPOCHREALTIME/./} - began)) sent=$((each * ${#files[@]}))
+}
+
+# reviews_in MICROSECONDS LEAST prints how many would take that long, going by the last drive.
+reviews_in() {
+  local count=$((sent * $1 / elapsed))
+  echo $((count > $2 ? count : $2))
+}
+
+# arrival_rate CASE prints 500 a second, or as many as make 5 MB.
+arrival_rate() {
+  local rate=$((5000000 / $(wc -c <"${reviews_of[$1]%%$'\n'*}") + 1))
+  echo $((rate < 500 ? rate : 500))
+}

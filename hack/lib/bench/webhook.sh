@@ -1,0 +1,97 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2154 # cases.sh sets the lists, and load.sh the counts.
+# hack/bench webhook: recorded reviews, straight to each contender.
+
+bench_webhook() {
+  local config=${option[config]:-${hack:?}/../tests/bench/config.yaml} seconds=${option[seconds]:-180}
+  local contenders=(hostmark opa floor) rounds=3 slot name file
+  [[ ! ${option[config]:-}${option[h2]:-} ]] || contenders=(hostmark floor)
+  [[ ! ${option[url]:-} ]] || contenders=(url)
+  [[ ! ${option[h2]:-} ]] || protocol=h2
+  ((seconds >= 30)) || rounds=1
+
+  need curl h2load jq openssl perl
+  if [[ ${contenders[*]} == *opa* ]]; then PATH=$("$hack/tools" opa):$PATH; fi
+  find_binaries
+  open_sandbox
+  if [[ ${option[fixtures]:-} ]]; then
+    add_fixtures "${option[fixtures]}" singly
+  else
+    add_recorded_cases "${option[every-fixture]:-}"
+  fi
+
+  if [[ ${option[url]:-} ]]; then
+    url[url]=${option[url]} cacert=${option[cacert]:-}
+  else
+    make_bench_keys
+    start_contenders
+  fi
+  for file in "${all_reviews[@]}"; do check_answers "$config" "$file" "${contenders[@]}"; done
+  log "The answers to ${#all_reviews[@]} reviews are right."
+  if [[ ! ${option[url]:-} ]]; then
+    # Afresh, or the large reviews just checked would count toward the first peak of memory.
+    for name in "${contenders[@]}"; do stop "$name"; done
+    start_contenders
+  fi
+
+  # The µs for one run. Each round has two, and warming up takes about one more.
+  slot=$((seconds * 1000000 / (${#small_cases[@]} + ${#large_cases[@]}) / ${#contenders[@]} / (2 * rounds + 1)))
+  row webhook case contender cpu_us per_second paced_per_second p50_ms p99_ms
+  row memory after contender peak_mb
+  measure_cases small "${small_cases[@]}"
+  measure_cases large "${large_cases[@]}"
+  log "No request failed, over $protocol."
+  ((rounds > 1)) || log "So short a run only shows that everything works: handshakes swamp its figures."
+
+  publish webhook
+  if [[ ! ${option[url]:-} ]]; then
+    judge webhook-targets webhook memory
+    publish memory webhook-targets
+  fi
+}
+
+start_contenders() {
+  local name
+  for name in "${contenders[@]}"; do "start_$name" "$config"; done
+}
+
+# measure_cases SIZE CASE...
+measure_cases() {
+  local size=$1 name
+  shift
+  for name; do measure_case "$name"; done
+  [[ $# -gt 0 && ! ${option[url]:-} ]] || return 0
+  for name in "${contenders[@]}"; do row memory "$size" "$name" "$(peak_megabytes "$name")"; done
+}
+
+measure_case() {
+  local case=$1 runs=$work/runs rate least round name
+  local -A counts
+  log "Measuring $case"
+  rm -rf "$runs" && mkdir "$runs"
+  rate=$(arrival_rate "$case")
+  # On a busy machine, a run sized by time alone would be mostly handshakes.
+  least=$((rounds > 1 ? 4 * rate : 2))
+  for name in "${contenders[@]}"; do
+    drive "$name" "$case" "$least" # To warm up.
+    counts[$name]=$(reviews_in "$slot" "$least")
+  done
+
+  for ((round = 0; round < rounds; round++)); do
+    for name in "${contenders[@]}"; do
+      start_meter "$name"
+      drive "$name" "$case" "${counts[$name]}"
+      cpu_micros "$name" "$sent" >>"$runs/$name.cpu"
+      echo $((sent * 1000000 / elapsed)) >>"$runs/$name.throughput"
+      counts[$name]=$(reviews_in "$slot" "$least")
+
+      drive "$name" "$case" $((rate * slot / 1000000 + 1)) "$rate"
+      cut -f3 "$work"/paced.* >>"$runs/$name.latency"
+    done
+  done
+
+  for name in "${contenders[@]}"; do
+    row webhook "$case" "$name" "$(median "$runs/$name.cpu")" "$(median "$runs/$name.throughput")" \
+      "$rate" "$(percentile 50 "$runs/$name.latency")" "$(percentile 99 "$runs/$name.latency")"
+  done
+}
