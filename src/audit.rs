@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
 use hostmark_webhook::{Admission, Flaw, Kind};
 use serde::Serialize;
@@ -45,7 +45,7 @@ impl<'a> Audit<'a> {
         progress: impl Fn(usize),
     ) -> Result<Self> {
         let mut audit = Self { admission, report: Report::default(), unstamped: BTreeMap::new() };
-        let mut hosts = Vec::new();
+        let (mut hosts, mut any_served) = (Vec::new(), false);
         for kind in site.config.kinds.iter() {
             let served = site.each_app(kind, |place, app, json| {
                 let audited = admission.audit(kind, app.namespace(), json);
@@ -53,14 +53,9 @@ impl<'a> Audit<'a> {
                 audit.note(place, kind, audited.flaws);
                 progress(audit.report.examined);
             });
-            if !served.await? {
-                tracing::warn!(
-                    "{} {} is not served, so it has no apps",
-                    kind.qualified(),
-                    kind.version
-                );
-            }
+            any_served |= served.await?;
         }
+        ensure!(any_served, "none of the config's kinds is served, so there is nothing to audit");
         audit.report.findings.extend(shared(hosts));
         Ok(audit)
     }
@@ -131,7 +126,7 @@ fn shared(mut hosts: Vec<(String, Key)>) -> Vec<Finding> {
         let rivals = group.iter().map(|(_, other)| other).filter(|other| *other != app);
         let named: Vec<_> = rivals.take(RIVALS_NAMED).map(Key::to_string).collect();
         let detail = format!(
-            "{host:?} is, or would be, also the host of {}; give one another prefix",
+            "{host:?} is, or would be, also the host of {}; give one another prefix, with hostmark.dev/rehost if it has the host already",
             named.join(" and ")
         );
         Finding { app: app.clone(), flaw: Flaw::SharedHost, detail }

@@ -103,9 +103,7 @@ impl Doctor<'_> {
         for actor in [Actor::Webhook, Actor::Controller] {
             self.rbac_at_home(actor, &mut lines).await;
         }
-        if config.enables_a_controller() {
-            lines.add("terminating", "", self.nothing_is_stuck().await);
-        }
+        lines.add("terminating", "", self.nothing_is_stuck().await);
         lines
     }
 
@@ -219,7 +217,7 @@ impl Doctor<'_> {
     }
 
     async fn nothing_is_stuck(&self) -> Result<Finding> {
-        let (held, long_ago) = (self.site.held().await?, Timestamp::now() - self.stuck_after);
+        let (held, long_ago) = (self.site.held(true).await?, Timestamp::now() - self.stuck_after);
         let stuck: Vec<_> =
             held.iter().filter(|held| held.deleted_at.is_some_and(|at| at < long_ago)).collect();
         let Some(Held { place, .. }) = stuck.first() else {
@@ -233,7 +231,9 @@ impl Doctor<'_> {
             "{} stuck, such as {}; {}. To do without the controller, run hostmark release",
             stuck.len(),
             place.key,
-            cause.unwrap_or_else(|| "check that the controller runs".to_owned()),
+            cause.unwrap_or_else(
+                || "check that the controller runs, with that part enabled".to_owned()
+            ),
         )
     }
 }

@@ -25,8 +25,11 @@ pub struct Release {
 impl Release {
     /// Without a runtime cluster, every Secret is kept.
     pub async fn plan(site: &Site, runtime: Option<&Cluster>) -> Result<Self> {
-        let mut release =
-            Self { copies: Vec::new(), clients: Vec::new(), held: site.held().await? };
+        let mut release = Self {
+            copies: Vec::new(),
+            clients: Vec::new(),
+            held: site.held(site.config.bridge.enabled).await?,
+        };
         let (config, cure) = (&site.config, "mend that, or pass --keep-secrets");
         if let Some(runtime) = runtime.filter(|_| config.bridge.enabled) {
             let copies =
@@ -53,13 +56,19 @@ impl Release {
     }
 
     pub async fn carry_out(&self) -> Result<()> {
+        // Before anything is deleted. One that is terminating would pass by the webhook.
+        if let Some(first) = self.held.iter().find(|held| held.deleted_at.is_none()) {
+            let_go(first, true)
+                .await
+                .context("nothing was changed; the webhook must be up, or unregistered")?;
+        }
         let failed = all(&self.copies, bridge::Leftover::remove).await
             + all(&self.clients, oauth::Leftover::remove).await;
         ensure!(
             failed == 0,
             "{failed} deletions failed, so every finalizer stays; run this again, or pass --keep-secrets"
         );
-        let failed = all(&self.held, let_go).await;
+        let failed = all(&self.held, async |held| let_go(held, false).await).await;
         ensure!(failed == 0, "{failed} finalizers could not be removed; run this again");
         Ok(())
     }
@@ -77,10 +86,11 @@ async fn all<T>(items: &[T], act: impl AsyncFn(&T) -> Result<()>) -> usize {
 
 async fn let_go(
     Held { place: Place { cluster, address, key }, finalizer, .. }: &Held,
+    dry_run: bool,
 ) -> Result<()> {
     let attempt = async || match cluster.get(address).await? {
         Some(object) if object.has_finalizer(finalizer) => {
-            cluster.release(address, &object, finalizer).await.map(drop)
+            cluster.release(address, &object, finalizer, dry_run).await.map(drop)
         }
         _ => Ok(()),
     };

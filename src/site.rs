@@ -70,6 +70,14 @@ impl Site {
             served &=
                 listed.await.with_context(|| format!("cannot list {all} in {}", shard.name))?;
         }
+        if !served {
+            tracing::warn!(
+                "{}.{} {} is not served; check kinds in the config",
+                kind.resource,
+                kind.group,
+                kind.version
+            );
+        }
         Ok(served)
     }
 
@@ -85,8 +93,9 @@ impl Site {
         all.into_iter().flatten()
     }
 
-    /// Only by enabled controllers: two of the finalizers' names are other projects' too.
-    pub async fn held(&self) -> Result<Vec<Held>> {
+    /// By the enabled controllers, and with `apps` by the bridge. Two of the finalizers' names are
+    /// other projects' too, so one that is not enabled may well be somebody else's.
+    pub async fn held(&self, apps: bool) -> Result<Vec<Held>> {
         let mut held = Vec::new();
         let mut look = |place, object: &Object, finalizer: &str| {
             if object.has_finalizer(finalizer) {
@@ -95,7 +104,7 @@ impl Site {
             }
         };
         let bridge = &self.config.bridge;
-        for kind in self.config.kinds.iter().filter(|kind| bridge.enabled && kind.credentials) {
+        for kind in self.config.kinds.iter().filter(|kind| apps && kind.credentials) {
             self.each_app(kind, |place, app, _| look(place, app, bridge.finalizer())).await?;
         }
         for (collection, finalizer) in self.controlled() {

@@ -5,6 +5,7 @@ use http::Uri;
 use k8s_openapi::{
     ByteString,
     api::admissionregistration::v1::{RuleWithOperations, WebhookClientConfig},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -39,6 +40,8 @@ pub struct Webhook {
     pub rules: Vec<RuleWithOperations>,
     #[serde(default)]
     pub failure_policy: String,
+    namespace_selector: Option<LabelSelector>,
+    object_selector: Option<LabelSelector>,
 }
 
 impl Webhook {
@@ -52,6 +55,13 @@ impl Webhook {
             Some(service) => Some(format!("{}.{}.svc", service.name, service.namespace)),
             None => Some(self.url()?.host()?.trim_matches(['[', ']']).to_owned()),
         }
+    }
+
+    pub fn has_a_selector(&self) -> bool {
+        [&self.namespace_selector, &self.object_selector]
+            .into_iter()
+            .flatten()
+            .any(|selector| *selector != LabelSelector::default())
     }
 
     /// The last part of its path.

@@ -178,9 +178,13 @@ impl Cluster {
         address: &Address,
         seen: &Object,
         finalizer: &str,
+        dry_run: bool,
     ) -> Result<Object, Error> {
         let changes = only_at(seen.version(), seen.finalizer_patch(finalizer, false));
-        let query = format!("?fieldManager={RELEASING_MANAGER}");
+        let query = format!(
+            "?fieldManager={RELEASING_MANAGER}{}",
+            if dry_run { "&dryRun=All" } else { "" }
+        );
         self.write(Method::PATCH, address, &query, MERGE_PATCH, &changes).await
     }
 

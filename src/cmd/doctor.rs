@@ -9,7 +9,7 @@ use crate::{cli, config::Config, doctor::Doctor};
 const EXAMPLES: &str = "\
 Examples:
   hostmark doctor --config config.yaml --namespace hostmark
-  hostmark doctor --config config.yaml --namespace hostmark --runtime-kubeconfig runtime.yaml";
+  hostmark doctor --config config.yaml --namespace hostmark-system --runtime-kubeconfig runtime.yaml";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -18,8 +18,8 @@ const EXAMPLES: &str = "\
 Stop the controller first. Give this the config that the controller ran with.
 
 Examples:
-  hostmark release --config config.yaml --namespace hostmark --runtime-kubeconfig runtime.yaml
-  hostmark release --config config.yaml --namespace hostmark --keep-secrets --yes";
+  hostmark release --config config.yaml --namespace hostmark-system --runtime-kubeconfig runtime.yaml
+  hostmark release --config config.yaml --namespace hostmark-system --keep-secrets --yes";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -67,7 +67,7 @@ pub async fn run(args: Args, config: Config) -> Result<ExitCode> {
     ensure!(args.yes || agrees(rows.len())?, "nothing was changed; answer yes, or pass --yes");
     release.carry_out().await?;
 
-    let again = site.held().await?.len();
+    let again = site.held(site.config.bridge.enabled).await?.len();
     ensure!(
         again == 0,
         "{again} objects have a finalizer again. If a controller is running, {}. Then run this again",

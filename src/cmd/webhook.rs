@@ -24,7 +24,7 @@ use crate::{
 const EXAMPLES: &str = "\
 Examples:
   hostmark webhook --base-domain apps.example.com --tls-cert-file tls.crt --tls-key-file tls.key
-  hostmark webhook --config config.yaml --namespace hostmark";
+  hostmark webhook --config config.yaml --namespace hostmark-system";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -32,6 +32,10 @@ pub fn check(webhooks: &[Webhook], config: &Config) -> Result<Finding> {
     );
     for webhook in webhooks {
         let name = &webhook.name;
+        ensure!(
+            !webhook.has_a_selector(),
+            "{name} has a selector, so some apps pass unseen; remove that"
+        );
         match (config.mode, webhook.failure_policy.as_str()) {
             (Mode::Observe, "Fail") => bail!(
                 "{name} has failurePolicy Fail, so an outage in observe mode would block writes; {CURE}"

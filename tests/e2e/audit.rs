@@ -51,6 +51,12 @@ async fn it_finds_each_flaw_across_pages_and_fixes_only_what_is_safe() {
     ]);
     assert!(!table.stdout.contains('\u{1b}') && !table.stderr.contains('\r'));
 
+    let mut astray = hostmark();
+    astray.args(["audit", "--config=-", "--kubeconfig", &install.cluster.kubeconfig]);
+    let config =
+        install.example("config")[0].to_string().replace("v1alpha1\",\"kind", "v9\",\"kind");
+    astray.feed(config).exits(1).says("none of the config's kinds is served");
+
     let _webhook = install.start(json!({"config": {"hostConflicts": "ignore"}})).await;
     let fixed = audit(&install, &["--fix", "-o", "json"]).run();
     let report: Value = serde_json::from_str(&fixed.exits(1).stdout).unwrap();

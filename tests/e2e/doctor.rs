@@ -93,6 +93,16 @@ async fn registration_schema_and_rbac() {
         .await
         .lists(&["FAIL", "would let unstamped apps in"]);
 
+    patient
+        .with_field(
+            (home, &validating),
+            "/webhooks/0/namespaceSelector",
+            json!({"matchLabels": {"no": "such"}}),
+            &["registration"],
+        )
+        .await
+        .lists(&["FAIL", "has a selector"]);
+
     let crd = format!(
         "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/applications.{}",
         install.group
@@ -148,6 +158,9 @@ async fn clusters_the_dry_run_and_what_is_stuck() {
     rig.create_app("shop", json!({})).await;
     rig.home.delete(&rig.app("shop")).await;
     patient.fails(&["terminating"]).await.lists(&["FAIL", "\"shop\"", "hostmark release"]);
+    rig.pod.edit_config("enabled: true", "enabled: false #");
+    patient.fails(&["terminating"]).await;
+    rig.pod.edit_config("enabled: false #", "enabled: true");
     rig.home.patch(&rig.app("shop"), json!({"metadata": {"finalizers": null}})).await;
 
     rig.pod.edit_config("apps.example.com", "next.example.com");

@@ -94,9 +94,13 @@ impl Audited {
         }
         if let Some(foreign) = case.new.fqdn.as_deref().filter(|_| host::is_foreign(case)) {
             let field = case.kind.field(host::FIELD);
+            let again = if case.new.rehost.is_some() { "remove and again " } else { "" };
             self.note(
                 Flaw::ForeignHost,
-                &format!("{field} is {}; annotate {REHOST} to move it", quoted(foreign)),
+                &format!(
+                    "{field} is {}; to move it, {again}annotate {REHOST} under mode: enforce",
+                    quoted(foreign)
+                ),
             );
         }
         let decision = Decision { reply: Reply::default(), budget: Budget::new(RULE_TIME) };

@@ -50,7 +50,7 @@ async fn with_gitlab() {
 
 #[tokio::test]
 async fn with_dex() {
-    let (rig, dex, _webhook) = platform::start().await;
+    let (rig, dex, webhook) = platform::start().await;
     rig.create_app("shop", platform_mode()).await;
     aside(rig.pod.clone().flag("--dry-run").command()).await.exits(0).lists(&[
         "create",
@@ -68,6 +68,10 @@ async fn with_dex() {
     administer("release --yes").await.exits(1).says("every finalizer stays");
     dex.state().storage_down = false;
     administer("doctor").await.exits(0).lists(&["ok", "provider", "dex"]);
+    drop(webhook);
+    administer("release --yes").await.exits(1).says("the webhook must be up");
+    platform::fits(&rig, &dex).await;
+    let _webhook = rig.install.pod("webhook").await.webhook(rig.install.port).ready().await;
     administer("release --yes").await.exits(0);
     assert!(dex.state().clients.is_empty());
     rig.copy_is_gone("shop").await;
