@@ -119,7 +119,7 @@ impl Audited {
             self.note(Flaw::Unstamped, &due.join(", "));
         }
         let mut warnings = Vec::new();
-        let _ = after(&stamps.patch(), case, |case| {
+        after(&stamps.patch(), case, |case| {
             case.kind.rules.check(case, &decision.budget, &mut warnings)
         });
         for warning in warnings {

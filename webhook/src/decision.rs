@@ -48,11 +48,12 @@ impl Decision {
         if (phase, config.mode) == (Phase::Validate, Mode::Observe) {
             // The mutating phase withheld its stamps, and has told of its own refusals.
             let Ok(patch) = self.mutate(case) else { return Ok(()) };
-            return after(&patch, case, |case| self.validate(case));
+            after(&patch, case, |case| self.validate(case));
+            return Ok(());
         }
         let patch = if phase == Phase::Validate { Patch::default() } else { self.mutate(case)? };
         if phase != Phase::Mutate {
-            after(&patch, case, |case| self.validate(case))?;
+            after(&patch, case, |case| self.validate(case));
         }
         self.reply.patch = (!patch.is_empty()).then(|| patch.operations(new.object));
         Ok(())
@@ -133,8 +134,7 @@ impl Decision {
             faults
         };
         Stamps::decide(case)
-            .and_then(|stamps| after(&stamps.patch(), case, faults))
-            .unwrap_or_else(|refusal| vec![refusal])
+            .map_or_else(|refusal| vec![refusal], |stamps| after(&stamps.patch(), case, faults))
     }
 
     fn excuse(&mut self, faults: impl IntoIterator<Item = Refusal>) {
@@ -154,17 +154,10 @@ impl Decision {
 }
 
 /// Calls `look` with the write as the API server would present it after `patch`.
-pub fn after<T>(
-    patch: &Patch<'_>,
-    case: Case<'_>,
-    look: impl FnOnce(Case<'_>) -> T,
-) -> Result<T, Refusal> {
+pub fn after<T>(patch: &Patch<'_>, case: Case<'_>, look: impl FnOnce(Case<'_>) -> T) -> T {
     if patch.is_empty() {
-        return Ok(look(case));
+        return look(case);
     }
     let text = patch.apply(case.new.object);
-    let object = Json::parse(&text).map_err(|error| {
-        Reason::BadReview.at("request.object", format!("cannot be patched: {error}"))
-    })?;
-    Ok(look(case.with(&Instance::read(object, case.kind))))
+    look(case.with(&Instance::read(Json::assembled(&text), case.kind)))
 }

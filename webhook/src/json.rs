@@ -3,18 +3,22 @@
 //! A decision reads a handful of fields from objects that may be megabytes long. Skipping the
 //! rest allocates nothing.
 
+mod scan;
+
 use std::{borrow::Cow, collections::BTreeMap, fmt};
 
-use serde::{
-    Deserialize, Deserializer as _,
-    de::{MapAccess, Visitor},
-};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 /// One well-formed JSON value.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(transparent)]
-pub struct Json<'a>(#[serde(borrow)] &'a RawValue);
+#[derive(Clone, Copy)]
+pub struct Json<'a>(&'a str);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Json<'a> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(input).map(|raw| Self(raw.get()))
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Type {
@@ -31,8 +35,13 @@ impl<'a> Json<'a> {
         serde_json::from_str(text)
     }
 
+    /// For text that was put together from well-formed parts.
+    pub fn assembled(text: &'a str) -> Self {
+        Self(text)
+    }
+
     pub fn text(self) -> &'a str {
-        self.0.get()
+        self.0
     }
 
     pub fn type_of(self) -> Type {
@@ -48,7 +57,7 @@ impl<'a> Json<'a> {
 
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         let inner = self.text().strip_prefix('"')?.strip_suffix('"')?;
-        if inner.contains('\\') {
+        if inner.bytes().any(|byte| byte == b'\\') {
             serde_json::from_str(self.text()).ok().map(Cow::Owned)
         } else {
             Some(Cow::Borrowed(inner))
@@ -64,14 +73,18 @@ impl<'a> Json<'a> {
         if self.type_of() != Type::List {
             return Vec::new();
         }
-        serde_json::from_str(self.text()).unwrap_or_default()
+        scan::parts(self.0).map(Self).collect()
     }
 
     /// Visits the members of an object, in order. Anything else has none.
-    pub fn for_each_member(self, visit: impl FnMut(Cow<'a, str>, Self)) {
-        if self.type_of() == Type::Object {
-            // The text was checked when this view was made, so reading it again cannot fail.
-            let _ = serde_json::Deserializer::from_str(self.text()).deserialize_map(Members(visit));
+    pub fn for_each_member(self, mut visit: impl FnMut(Cow<'a, str>, Self)) {
+        if self.type_of() != Type::Object {
+            return;
+        }
+        let mut parts = scan::parts(self.0).map(Self);
+        while let (Some(key), Some(value)) = (parts.next(), parts.next()) {
+            // A key with half a surrogate pair must not hide the members after it.
+            visit(key.as_str().unwrap_or(Cow::Borrowed(key.text())), value);
         }
     }
 
@@ -139,29 +152,13 @@ impl fmt::Display for Type {
     }
 }
 
-struct Members<F>(F);
-
-impl<'a, F: FnMut(Cow<'a, str>, Json<'a>)> Visitor<'a> for Members<F> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
-        while let Some((key, value)) = map.next_entry::<Json<'a>, Json<'a>>()? {
-            // A key with half a surrogate pair must not hide the members after it.
-            (self.0)(key.as_str().unwrap_or(Cow::Borrowed(key.text())), value);
-        }
-        Ok(())
-    }
-}
-
 /// Whether lists and objects nest deeper than `limit`. The text need not be well-formed.
 pub fn nests_deeper_than(limit: usize, text: &[u8]) -> bool {
     let opens = |byte: u8| byte == b'{' || byte == b'[';
-    // Counting vectorises, and settles nearly every review.
-    if text.iter().filter(|&&byte| opens(byte)).count() <= limit {
+    // Counting in bytes vectorises, and settles nearly every review.
+    let count =
+        |chunk: &[u8]| usize::from(chunk.iter().map(|&byte| u8::from(opens(byte))).sum::<u8>());
+    if text.chunks(128).map(count).sum::<usize>() <= limit {
         return false;
     }
     let (mut depth, mut in_string) = (0_usize, false);
