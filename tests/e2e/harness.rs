@@ -8,6 +8,7 @@ mod front;
 mod hostmark;
 mod https;
 mod install;
+mod measure;
 mod pki;
 mod pod;
 mod run;
@@ -21,11 +22,12 @@ pub use front::{Front, Verdict, one_write_at_a_time, serve};
 pub use hostmark::{Server, Standalone, hostmark, peak_megabytes};
 pub use https::Https;
 pub use install::{Install, KEDGE_GROUP};
+pub use measure::{percentiles, scaled};
 pub use pki::{Pair, Pki};
 pub use pod::Pod;
 pub use run::{Output, Run, Scratch, aside, free_port, repo, tool};
 use serde_json::Value;
-pub use wait::{at_length, eventually, scaled, until};
+pub use wait::{at_length, eventually, until};
 
 /// `base` after a JSON merge patch.
 #[expect(clippy::needless_pass_by_value, reason = "callers write a literal")]

@@ -29,4 +29,5 @@ mod oauth;
 mod observability;
 mod review;
 mod shootauth;
+mod soak;
 mod transport;

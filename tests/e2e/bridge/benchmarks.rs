@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use serde_json::json;
 
 use super::rig::{FINALIZER, KEY, Rig};
-use crate::harness::{Cluster, Server, at_length, kubeconfig, until};
+use crate::harness::{Cluster, Server, at_length, kubeconfig, percentiles, scaled, until};
 
 /// The fronts would add their own latency.
 async fn direct(rig: &mut Rig) {
@@ -36,18 +36,15 @@ async fn propagation() {
     let mut events = Box::pin(rig.runtime.watch(&watch).await);
 
     let mut times = Vec::new();
-    for round in 0..500 {
+    let rounds = scaled(500);
+    for round in 0..rounds {
         let sent = Instant::now();
         rig.home.patch(&rig.source(), json!({"stringData": {KEY: round.to_string()}})).await;
         assert!(events.next().await.unwrap().unwrap().contains("MODIFIED"));
         times.push(sent.elapsed());
     }
-    assert_eq!(rig.value("shop").await, "499");
-    times.sort();
-    println!(
-        "source change to copy, of 500: p50 {:.1?}, p99 {:.1?}, max {:.1?}",
-        times[249], times[494], times[499]
-    );
+    assert_eq!(rig.value("shop").await, (rounds - 1).to_string());
+    println!("source change to copy, of {rounds}: {}", percentiles(times));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -55,7 +52,8 @@ async fn propagation() {
 async fn memory() {
     let mut rig = Rig::new(json!({})).await;
     direct(&mut rig).await;
-    for tenant in 0..100 {
+    let instances = scaled(10_000);
+    for tenant in 0..instances / 100 {
         rig.switch_to(&tenant.to_string()).await;
         rig.create_runtime_namespace(json!({})).await;
         rig.set_source("one").await;
@@ -72,13 +70,13 @@ async fn memory() {
         stream::iter(0..100).for_each_concurrent(8, create).await;
     }
     let (started, controller) = (Instant::now(), rig.controller(&[]).ready().await);
-    reaches(&controller, "propagation_seconds_count", 10_000).await;
+    reaches(&controller, "propagation_seconds_count", instances).await;
     until(async || controller.metric(r#"queue_depth{controller="bridge"}"#).await == Some(0.0))
         .await;
-    reaches(&controller, BRIDGED, 20_000).await;
+    reaches(&controller, BRIDGED, 2 * instances).await;
     let writes = rig.writes().await.len();
     println!(
-        "10,000 new instances: {:.0?}, {writes} writes, {:.1} MB",
+        "{instances} new instances: {:.0?}, {writes} writes, {:.1} MB",
         started.elapsed(),
         controller.peak_megabytes()
     );
@@ -86,14 +84,14 @@ async fn memory() {
 
     let restart = async |what: &str| {
         let (started, controller) = (Instant::now(), rig.controller(&[]).ready().await);
-        reaches(&controller, BRIDGED, 10_000).await;
+        reaches(&controller, BRIDGED, instances).await;
         let (took, more) = (started.elapsed(), rig.writes().await.len() - writes);
         println!(
             "restart {what}: {took:.1?}, {more} writes, {:.1} MB",
             controller.peak_megabytes()
         );
     };
-    restart("with 10,000 instances").await;
+    restart("with those").await;
     for api in [&rig.home, &rig.runtime] {
         let secret = |n| json!({"metadata": {"name": format!("unrelated-{n}")}, "stringData": {"blob": "x".repeat(50_000)}});
         stream::iter(0..5000)

@@ -2,6 +2,7 @@
 
 use std::{
     fs::File,
+    io::{BufRead, BufReader},
     process::{Child, Command, Stdio},
     sync::{LazyLock, Mutex, Once},
 };
@@ -36,6 +37,7 @@ static ETCD: LazyLock<String> = LazyLock::new(|| {
         format!("--advertise-client-urls={client}"),
         format!("--listen-peer-urls={peer}"),
         "--unsafe-no-fsync".to_owned(),
+        "--quota-backend-bytes=8000000000".to_owned(),
     ];
     start_shared("etcd", tool("etcd").args(flags));
     client
@@ -141,6 +143,7 @@ impl Cluster {
                 write("admission.json", &admission.to_string())
             ),
             format!("--audit-policy-file={}", write("audit-policy.json", &audit.to_string())),
+            "--audit-log-maxsize=10000".to_owned(),
             format!("--audit-log-path={}", DIR.path(&format!("{name}-audit.log"))),
         ];
         start_shared(name, Self::command(name, &pki, port).args(flags).args(more_flags));
@@ -180,13 +183,22 @@ impl Cluster {
             ];
             parts.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
         };
-        self.audit_log().into_iter().filter(ours).map(describe).collect()
+        self.audited(&account).filter(ours).map(describe).collect()
     }
 
     /// Every write that was asked of it, admitted or not.
     pub fn audit_log(&self) -> Vec<Value> {
-        let log = std::fs::read_to_string(DIR.path(&format!("{}-audit.log", self.name))).unwrap();
-        log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+        self.audited("").collect()
+    }
+
+    /// Only lines with these words are parsed, as a benchmark leaves very many.
+    fn audited(&self, words: &str) -> impl Iterator<Item = Value> {
+        let log =
+            BufReader::new(File::open(DIR.path(&format!("{}-audit.log", self.name))).unwrap());
+        log.lines()
+            .map_while(Result::ok)
+            .filter(move |line| line.contains(words))
+            .filter_map(|line| serde_json::from_str(&line).ok())
     }
 }
 

@@ -90,6 +90,10 @@ impl Server {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub async fn exit_code(&mut self) -> Option<i32> {
         eventually(async || self.child.try_wait().unwrap(), Option::is_some).await?.code()
     }

@@ -38,11 +38,6 @@ pub async fn at_length(mut condition: impl AsyncFnMut() -> bool) {
     }
 }
 
-/// A benchmark's usual size, times `HOSTMARK_BENCH_SCALE`.
-pub fn scaled(usual: u32) -> u32 {
-    usual * std::env::var("HOSTMARK_BENCH_SCALE").map_or(1, |scale| scale.parse().unwrap())
-}
-
 #[track_caller]
 pub fn until(condition: impl AsyncFnMut() -> bool) -> impl Future<Output = bool> {
     eventually(condition, |holds| *holds)

@@ -6,12 +6,15 @@ use super::{
     platform::{Kcp, Platform},
     shards::record_watches,
 };
-use crate::bridge::{BRIDGED, reaches};
+use crate::{
+    bridge::{BRIDGED, reaches},
+    harness::scaled,
+};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "a benchmark"]
 async fn watches_and_memory() {
-    for (workspaces, apps) in [(1, 1), (1, 1000), (1000, 1), (1000, 5)] {
+    for (workspaces, apps) in [(1, 1), (1, scaled(1000)), (scaled(1000), 1)] {
         let platform: Platform = Platform::new().await;
         // The index of hosts has watches of its own.
         platform.webhook.edit_config("hostConflicts: deny", "hostConflicts: ignore");

@@ -1,20 +1,18 @@
 //! Figures, not verdicts. docs/performance.md says how to run them.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use hostmark_webhook::names::tenant_hash;
+use hostmark_webhook::names::{owner_id, tenant_hash};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::{gitlab::LIST, rig::Rig};
-use crate::harness::until;
+use crate::harness::{at_length, scaled, until};
 
 /// Plants a client as the controller would have left it.
 async fn plant(rig: &Rig, n: u32) {
     let (home, name, kind) = (&rig.install.name, format!("c{n}"), "OAuthClient.hostmark.dev");
-    let digest = Sha256::digest(format!("{home}/{home}/{home}/{kind}/{name}"));
-    let id = format!("{:032x}", u128::from_be_bytes(digest[..16].try_into().unwrap()));
+    let id = owner_id([home, home, home, kind, &name]);
     let marked = format!("Shop [hostmark:{}:{id}]", tenant_hash(&format!("{home}/{home}")));
     let redirect = "https://a.example.com/cb";
     rig.gitlab.state().applications.push(json!({"id": n, "application_id": name, "application_name": marked, "callback_url": redirect}));
@@ -30,33 +28,27 @@ async fn plant(rig: &Rig, n: u32) {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "a benchmark"]
-async fn a_thousand_at_rest() {
-    let rig = Rig::new(json!({})).await;
-    stream::iter(0..1000).for_each_concurrent(8, |n| plant(&rig, n)).await;
-    let _controller = rig.controller().ready().await;
-    for _ in 0..100 {
-        rig.polled().await;
-        if rig.api.get(&rig.clients()).await.to_string().matches("\"InSync\"").count() == 1000 {
-            break;
-        }
-    }
+async fn at_rest() {
+    let (rig, clients) = (Rig::new(json!({})).await, scaled(1000));
+    stream::iter(0..clients).for_each_concurrent(8, |n| plant(&rig, n)).await;
+    let controller = rig.controller().ready().await;
+    let mut pace = tokio::time::interval(Duration::from_secs(scaled(1).into()));
+    at_length(async || {
+        pace.tick().await;
+        rig.api.get(&rig.clients()).await.to_string().matches("\"InSync\"").count()
+            == clients as usize
+    })
+    .await;
 
-    let account = format!("system:serviceaccount:{0}:{0}-controller", rig.install.name);
-    let writes = || {
-        rig.install
-            .cluster
-            .audit_log()
-            .iter()
-            .filter(|event| event["user"]["username"] == account)
-            .count()
-    };
+    let writes = || rig.install.cluster.writes_by(&rig.install.name).len();
     let requests = || rig.gitlab.state().requests.len();
     let (written, asked, listed, start) =
         (writes(), requests(), rig.gitlab.count(LIST), Instant::now());
     until(async || rig.gitlab.count(LIST) >= listed + 10).await;
     let (asked, took) = (requests() - asked, start.elapsed());
     println!(
-        "1,000 clients, {took:.1?} with a second between polls: {asked} GitLab requests, {} writes",
-        writes() - written
+        "{clients} clients, 10 polls in {took:.1?}: {asked} GitLab requests, {} writes, {:.1} MB",
+        writes() - written,
+        controller.peak_megabytes()
     );
 }

@@ -1,0 +1,81 @@
+//! Random writes under random faults, for `hack/soak`.
+//!
+//! The seed fixes which writes and faults there are, but not how they interleave.
+
+mod checker;
+mod faults;
+mod workload;
+
+use std::{env, time::Duration};
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use self::{checker::Checker, faults::Processes, workload::Workload};
+use crate::{
+    bridge::Rig,
+    certificates::secret_path,
+    harness::{Install, eventually},
+};
+
+/// Says how to repeat a run, however it fails.
+struct Seed(u64);
+
+impl Drop for Seed {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("the soak failed; to repeat it: hack/soak --seed {}", self.0);
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "hack/soak runs it"]
+async fn under_faults() {
+    let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
+    let seed = Seed(number("HOSTMARK_TEST_SEED").unwrap_or_else(|| fastrand::u32(..).into()));
+    let length = Duration::from_secs(number("HOSTMARK_TEST_SECONDS").unwrap_or(60));
+    println!("seed {}, for {length:?}", seed.0);
+
+    let rig = Rig::registered(
+        Install::new().await,
+        json!({"acceptedBaseDomains": [workload::DOMAINS[1]]}),
+    )
+    .await;
+    let webhook = json!({"timeoutSeconds": 1, "tls": {"caLifetime": "48s", "certLifetime": "12s"}});
+    rig.install.helm_upgrade(json!({"webhook": webhook})).await;
+    let mut processes = Processes::start(&rig).await;
+    rig.install.in_effect().await;
+    let (mut rng, workload) = (Rng::with_seed(seed.0), Workload::prepare(&rig).await);
+    let certificate =
+        async || rig.home.get(&secret_path(&rig.install)).await["data"]["tls.crt"].take();
+    let first_certificate = certificate().await;
+
+    let (mut checker, end) = (Checker::default(), Instant::now() + length);
+    let watching = checker.watch(&rig).await;
+    let run = async {
+        let (writes, faults) =
+            tokio::join!(workload.run(rng.fork(), end), processes.afflict(rng.fork(), end));
+        println!("writes, by outcome: {writes:?}\nfaults: {faults:?}");
+        let settle = async {
+            eventually(async || checker::discrepancies(&rig).await, Vec::is_empty).await;
+            workload.delete_all().await;
+            eventually(async || checker::discrepancies(&rig).await, Vec::is_empty).await;
+        };
+        tokio::select! {
+            () = settle => {}
+            () = processes.keep_running() => unreachable!(),
+        }
+    };
+    tokio::select! {
+        violation = watching => panic!("{violation}"),
+        () = Box::pin(run) => {}
+    }
+
+    println!("checked: {:?}", checker.seen);
+    let checker::Seen { apps, moves, copies } = checker.seen;
+    assert!(apps > 0 && moves > 0 && copies > 0, "too little happened to show anything");
+    let last: Value = certificate().await;
+    assert_ne!(last, first_certificate, "no certificate was rotated");
+}

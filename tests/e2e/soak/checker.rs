@@ -1,0 +1,153 @@
+//! What must hold of every version of every object, and what must hold in the end.
+
+use std::collections::{BTreeMap, HashMap};
+
+use futures::{StreamExt, stream};
+use hostmark_webhook::names::tenant_hash;
+use serde_json::{Value, json};
+
+use super::workload::DOMAINS;
+use crate::{
+    bridge::{KEY, Rig},
+    certificates::decoded,
+    harness::with,
+};
+
+#[derive(Default)]
+pub struct Checker {
+    /// By uid: its host, and its annotation that asks for one.
+    hosts: HashMap<String, [Value; 2]>,
+    pub seen: Seen,
+}
+
+/// Versions of objects.
+#[derive(Debug, Default)]
+pub struct Seen {
+    pub apps: u32,
+    pub moves: u32,
+    pub copies: u32,
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn place(object: &Value) -> [&str; 2] {
+    ["namespace", "name"].map(|field| text(&object["metadata"][field]))
+}
+
+fn all_apps(rig: &Rig) -> String {
+    format!("/apis/{}/v1alpha1/applications", rig.install.group)
+}
+
+impl Checker {
+    /// Once the watches are open, gives the future of the first violation.
+    pub async fn watch(&mut self, rig: &Rig) -> impl Future<Output = String> + use<'_> {
+        let apps = rig
+            .home
+            .watch(&format!(
+                "{}?watch=true&resourceVersion=0&timeoutSeconds=1000000",
+                all_apps(rig)
+            ))
+            .await;
+        let secrets = rig
+            .runtime
+            .watch("/api/v1/secrets?watch=true&resourceVersion=0&timeoutSeconds=1000000")
+            .await;
+        let end = || stream::iter([Ok("null".to_owned())]);
+        let mut events = Box::pin(stream::select(apps.chain(end()), secrets.chain(end())));
+        async move {
+            loop {
+                let event: Value =
+                    serde_json::from_str(&events.next().await.unwrap().unwrap()).unwrap();
+                if let Err(violation) = self.check(&event["object"]) {
+                    return format!("{violation}: {event}");
+                }
+            }
+        }
+    }
+
+    fn check(&mut self, object: &Value) -> Result<(), &'static str> {
+        let [tenant, name] = place(object);
+        match text(&object["kind"]) {
+            "Secret" if !name.starts_with("cloud-credentials") => Ok(()),
+            "Secret" => {
+                self.seen.copies += 1;
+                let own = decoded(&object["data"][KEY]).starts_with(&format!("{tenant}:"));
+                own.then_some(()).ok_or("a secret reached another tenant's namespace")
+            }
+            "Application" => self.check_app(object),
+            _ => Err("a watch ended, so something may have gone unseen"),
+        }
+    }
+
+    fn check_app(&mut self, app: &Value) -> Result<(), &'static str> {
+        self.seen.apps += 1;
+        let ([tenant, name], host) = (place(app), &app["spec"]["expose"]["fqdn"]);
+        let is_valid = DOMAINS
+            .iter()
+            .any(|domain| *host == format!("{name}-{}.{domain}", tenant_hash(tenant)));
+        if !is_valid || app["spec"]["credentialsSecretName"] != format!("cloud-credentials-{name}")
+        {
+            return Err("an unstamped app was stored");
+        }
+        let asked = &app["metadata"]["annotations"]["hostmark.dev/rehost"];
+        match self
+            .hosts
+            .insert(text(&app["metadata"]["uid"]).to_owned(), [host.clone(), asked.clone()])
+        {
+            Some([before, asked_before]) if before != *host => {
+                self.seen.moves += 1;
+                (asked == host && asked_before != *asked)
+                    .then_some(())
+                    .ok_or("a host changed unasked")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Empty once copies equal sources, with no orphan and no finalizer stuck.
+pub async fn discrepancies(rig: &Rig) -> Vec<String> {
+    let (apps, secrets) =
+        (rig.home.get(&all_apps(rig)).await, rig.runtime.get("/api/v1/secrets").await);
+    let copies = secrets["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|secret| place(secret)[1].starts_with("cloud-credentials"));
+    let mut copies: BTreeMap<_, _> =
+        copies.map(|copy| (place(copy).join("/"), &copy["data"][KEY])).collect();
+    let mut found = Vec::new();
+    for app in apps["items"].as_array().unwrap() {
+        let [tenant, name] = place(app);
+        if app["metadata"]["deletionTimestamp"].is_string() {
+            found.push(format!("{tenant}/{name} is stuck"));
+        } else if app["spec"]["oidc"]["mode"] == "byo" {
+            let source = rig
+                .home
+                .get(&format!("/api/v1/namespaces/{tenant}/secrets/cloud-credentials"))
+                .await;
+            if copies.remove(&format!("{tenant}/cloud-credentials-{name}"))
+                != Some(&source["data"][KEY])
+            {
+                found.push(format!("the copy for {tenant}/{name} is not its source"));
+            }
+        }
+    }
+    found.extend(copies.into_keys().map(|copy| format!("{copy} is an orphan")));
+    found
+}
+
+#[test]
+fn each_violation_is_seen() {
+    let host = |domain| json!({"spec": {"expose": {"fqdn": format!("a-37a8eec1ce19.{domain}")}}});
+    let metadata = json!({"namespace": "default", "name": "a", "uid": "1"});
+    let bare = json!({"kind": "Application", "metadata": metadata, "spec": {"credentialsSecretName": "cloud-credentials-a"}});
+    let copy = json!({"kind": "Secret", "metadata": {"namespace": "default", "name": "cloud-credentials-a"}, "data": {KEY: "b3RoZXI6MA=="}});
+    let mut checker = Checker::default();
+    assert_eq!(checker.check(&with(&bare, host(DOMAINS[0]))), Ok(()));
+    assert_eq!(checker.check(&with(&bare, host(DOMAINS[1]))), Err("a host changed unasked"));
+    assert_eq!(checker.check(&bare), Err("an unstamped app was stored"));
+    assert_eq!(checker.check(&copy), Err("a secret reached another tenant's namespace"));
+}

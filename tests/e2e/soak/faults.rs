@@ -1,0 +1,123 @@
+//! Two webhook replicas and two controllers, and what befalls them.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use fastrand::Rng;
+use rustix::process::Signal;
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    bridge::Rig,
+    harness::{Balancer, Pod, Server, free_port},
+};
+
+/// A pause may well outlast this Lease.
+const CONTROLLER_FLAGS: [&str; 3] = ["--leader-elect", "--lease-duration=4s", "--orphan-grace=2s"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    KillWebhook,
+    PauseWebhook,
+    KillController,
+    PauseController,
+    CutOffRuntime,
+}
+
+pub struct Processes<'a> {
+    rig: &'a Rig,
+    pod: Pod,
+    service: Balancer,
+    webhooks: [(u16, Server); 2],
+    controllers: [Server; 2],
+}
+
+impl<'a> Processes<'a> {
+    pub async fn start(rig: &'a Rig) -> Self {
+        let (pod, service) =
+            (rig.install.pod("webhook").await, Balancer::on(rig.install.port).await);
+        let webhooks = [replica(&pod, &service).await, replica(&pod, &service).await];
+        Self {
+            rig,
+            pod,
+            service,
+            webhooks,
+            controllers: [(); 2].map(|()| rig.controller(&CONTROLLER_FLAGS)),
+        }
+    }
+
+    /// In shuffled rounds, so that even a short run meets every fault. Counts them.
+    pub async fn afflict(&mut self, mut rng: Rng, end: Instant) -> BTreeMap<Fault, u32> {
+        use Fault::{CutOffRuntime, KillController, KillWebhook, PauseController, PauseWebhook};
+        let mut counts = BTreeMap::new();
+        loop {
+            let mut round =
+                [KillWebhook, PauseWebhook, KillController, PauseController, CutOffRuntime];
+            rng.shuffle(&mut round);
+            for fault in round {
+                if Instant::now() >= end {
+                    return counts;
+                }
+                self.inflict(fault, rng.usize(..2), Duration::from_millis(rng.u64(500..6000)))
+                    .await;
+                *counts.entry(fault).or_default() += 1;
+                sleep(Duration::from_millis(rng.u64(..1500))).await;
+                self.restart_the_dead().await;
+            }
+        }
+    }
+
+    async fn inflict(&mut self, fault: Fault, which: usize, length: Duration) {
+        let pause = async |server: &Server| {
+            server.signal(Signal::STOP);
+            sleep(length).await;
+            server.signal(Signal::CONT);
+        };
+        match fault {
+            Fault::KillWebhook => {
+                self.webhooks[which].1.signal(Signal::KILL);
+                // As in a cluster, the Service hears of it late.
+                sleep(length / 8).await;
+                self.service.remove(self.webhooks[which].0);
+                self.webhooks[which] = replica(&self.pod, &self.service).await;
+            }
+            Fault::PauseWebhook => pause(&self.webhooks[which].1).await,
+            Fault::KillController => {
+                self.controllers[which] = self.rig.controller(&CONTROLLER_FLAGS)
+            }
+            Fault::PauseController => pause(&self.controllers[which]).await,
+            Fault::CutOffRuntime => {
+                self.rig.runtime_front.go_down();
+                sleep(length).await;
+                self.rig.runtime_front.come_back();
+            }
+        }
+    }
+
+    /// As a kubelet would. Only a lost Lease may end a process.
+    async fn restart_the_dead(&mut self) {
+        for controller in &mut self.controllers {
+            if controller.has_exited() {
+                controller.logs("so no longer the leader").await;
+                *controller = self.rig.controller(&CONTROLLER_FLAGS);
+            }
+        }
+        assert!(
+            !self.webhooks.iter_mut().any(|(_, webhook)| webhook.has_exited()),
+            "a webhook died"
+        );
+    }
+
+    pub async fn keep_running(&mut self) {
+        loop {
+            self.restart_the_dead().await;
+            sleep(Duration::from_millis(200)).await;
+        }
+    }
+}
+
+async fn replica(pod: &Pod, service: &Balancer) -> (u16, Server) {
+    let port = free_port();
+    let server = pod.webhook(port).ready().await;
+    service.add(port);
+    (port, server)
+}

@@ -1,0 +1,108 @@
+//! What tenants do. Any write may fail, as the webhook may be down.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use fastrand::Rng;
+use futures::future::join_all;
+use hostmark_webhook::names::tenant_hash;
+use http::Method;
+use serde_json::{Value, json};
+use tokio::time::{Instant, MissedTickBehavior};
+
+use crate::{
+    bridge::{KEY, Rig},
+    harness::{until, with},
+};
+
+pub const DOMAINS: [&str; 2] = ["apps.example.com", "next.example.com"];
+const TENANTS: usize = 4;
+/// Every tenant uses the same names, so that a mix-up would not go unnoticed.
+const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
+const PACE: Duration = Duration::from_millis(150);
+
+pub struct Workload<'a> {
+    rig: &'a Rig,
+    tenants: Vec<String>,
+}
+
+impl<'a> Workload<'a> {
+    pub async fn prepare(rig: &'a Rig) -> Self {
+        let tenants: Vec<_> = (0..TENANTS).map(|n| format!("{}-t{n}", rig.install.name)).collect();
+        for tenant in &tenants {
+            rig.home.create("/api/v1/namespaces", &json!({"metadata": {"name": tenant}})).await;
+            let source = json!({"metadata": {"name": "cloud-credentials"}, "stringData": {KEY: format!("{tenant}:0")}});
+            rig.home.create(&format!("/api/v1/namespaces/{tenant}/secrets"), &source).await;
+        }
+        Self { rig, tenants }
+    }
+
+    /// Counts the writes by their status.
+    pub async fn run(&self, mut rng: Rng, end: Instant) -> BTreeMap<u16, u32> {
+        let busy = async |tenant, mut rng: Rng| {
+            let (mut pace, mut codes) = (tokio::time::interval(PACE), Vec::new());
+            pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            while pace.tick().await < end {
+                codes.push(match self.write(tenant, &mut rng).await {
+                    Ok(_) => 200,
+                    Err(kube::Error::Api(status)) => status.code,
+                    Err(other) => panic!("{other}"),
+                });
+            }
+            codes
+        };
+        let mut counts = BTreeMap::new();
+        for code in
+            join_all(self.tenants.iter().map(|tenant| busy(tenant, rng.fork()))).await.concat()
+        {
+            *counts.entry(code).or_default() += 1;
+        }
+        counts
+    }
+
+    fn apps(&self, tenant: &str) -> String {
+        self.rig.install.apps().replace("/default/", &format!("/{tenant}/"))
+    }
+
+    async fn write(&self, tenant: &str, rng: &mut Rng) -> kube::Result<Value> {
+        let (Rig { home, runtime, install, .. }, name) = (self.rig, rng.choice(NAMES).unwrap());
+        let (apps, source) =
+            (self.apps(tenant), format!("/api/v1/namespaces/{tenant}/secrets/cloud-credentials"));
+        let app = format!("{apps}/{name}");
+        let patch = async |changes| home.send(Method::PATCH, &app, &changes).await;
+        let mode = json!({"spec": {"oidc": {"mode": rng.choice(["byo", "byo", "none"])}}});
+        let host = format!("{name}-{}.{}", tenant_hash(tenant), rng.choice(DOMAINS).unwrap());
+        match rng.u8(..20) {
+            0..5 => home.try_create(&apps, &with(&install.app(name), mode)).await,
+            5..7 => patch(json!({"spec": {"replicas": rng.u8(..)}})).await,
+            7..9 => patch(mode).await,
+            9 => patch(json!({"spec": {"expose": null, "credentialsSecretName": null}})).await,
+            10 => patch(json!({"spec": {"expose": {"fqdn": host}}})).await,
+            11..13 => {
+                patch(json!({"metadata": {"annotations": {"hostmark.dev/rehost": host}}})).await
+            }
+            13..16 => {
+                home.send(
+                    Method::PATCH,
+                    &source,
+                    &json!({"stringData": {KEY: format!("{tenant}:{}", rng.u32(..))}}),
+                )
+                .await
+            }
+            16 => runtime.send(Method::DELETE, &format!("{source}-{name}"), &Value::Null).await,
+            17..19 => home.send(Method::DELETE, &app, &Value::Null).await,
+            _ => {
+                home.send(Method::DELETE, &app, &Value::Null).await?;
+                patch(json!({"metadata": {"finalizers": null}})).await
+            }
+        }
+    }
+
+    pub async fn delete_all(&self) {
+        for tenant in &self.tenants {
+            until(async || {
+                self.rig.home.send(Method::DELETE, &self.apps(tenant), &Value::Null).await.is_ok()
+            })
+            .await;
+        }
+    }
+}
