@@ -192,3 +192,13 @@ fn a_broken_file_gets_its_name_line_and_cause() {
     }
     review(&["absent.yaml"]).run().exits(2).says("cannot read absent.yaml");
 }
+
+#[test]
+fn a_slip_in_the_kind_or_the_metadata_is_named() {
+    let review = |rest: &str| {
+        let manifest = format!("apiVersion: infrastructure.kedge.faros.sh/v1alpha1\n{rest}");
+        hostmark().args(["review", "--base-domain=a.example", "--tenant=a", "-"]).feed(manifest)
+    };
+    review("kind: Aplication").exits(0).says("is not reviewed");
+    review("kind: Application\nmetadata:").exits(1).says("metadata.name: is empty");
+}

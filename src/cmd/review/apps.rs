@@ -86,7 +86,8 @@ impl<'a> Reviewer<'a> {
             Tenancy::Kcp => json!({"annotations": {Tenancy::KCP_CLUSTER: tenant}}),
         };
         let mut object = object.clone();
-        if let Some(own) = object.get_mut("metadata").filter(|own| own.is_object()) {
+        let own = &mut object["metadata"];
+        if own.is_object() || own.is_null() {
             json_patch::merge(own, &metadata);
         }
         object
