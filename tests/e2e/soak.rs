@@ -9,7 +9,7 @@ mod workload;
 use std::{env, time::Duration};
 
 use fastrand::Rng;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::Instant;
 
 use self::{checker::Checker, faults::Processes, workload::Workload};
@@ -48,9 +48,8 @@ async fn under_faults() {
     let mut processes = Processes::start(&rig).await;
     rig.install.in_effect().await;
     let (mut rng, workload) = (Rng::with_seed(seed.0), Workload::prepare(&rig).await);
-    let certificate =
-        async || rig.home.get(&secret_path(&rig.install)).await["data"]["tls.crt"].take();
-    let first_certificate = certificate().await;
+    let certificates = async || rig.home.get(&secret_path(&rig.install)).await["data"].take();
+    let first = certificates().await;
 
     let (mut checker, end) = (Checker::default(), Instant::now() + length);
     let watching = checker.watch(&rig).await;
@@ -58,15 +57,12 @@ async fn under_faults() {
         let (writes, faults) =
             tokio::join!(workload.run(rng.fork(), end), processes.afflict(rng.fork(), end));
         println!("writes, by outcome: {writes:?}\nfaults: {faults:?}");
-        let settle = async {
-            eventually(async || checker::discrepancies(&rig).await, Vec::is_empty).await;
-            workload.delete_all().await;
-            eventually(async || checker::discrepancies(&rig).await, Vec::is_empty).await;
-        };
-        tokio::select! {
-            () = settle => {}
-            () = processes.keep_running() => unreachable!(),
-        }
+        let settled = || eventually(async || checker::discrepancies(&rig).await, Vec::is_empty);
+        processes.running(settled()).await;
+        // The sweep would hide a finalizer that came off before its copy had gone.
+        processes.stop_sweeping();
+        processes.running(workload.delete_all()).await;
+        processes.running(settled()).await;
     };
     tokio::select! {
         violation = watching => panic!("{violation}"),
@@ -76,6 +72,10 @@ async fn under_faults() {
     println!("checked: {:?}", checker.seen);
     let checker::Seen { apps, moves, copies } = checker.seen;
     assert!(apps > 0 && moves > 0 && copies > 0, "too little happened to show anything");
-    let last: Value = certificate().await;
-    assert_ne!(last, first_certificate, "no certificate was rotated");
+    let last = certificates().await;
+    assert!(
+        length < Duration::from_mins(1) || last["ca.crt"] != first["ca.crt"],
+        "the CA was not rotated"
+    );
+    assert_ne!(last["tls.crt"], first["tls.crt"], "no certificate was rotated");
 }

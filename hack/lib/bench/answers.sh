@@ -18,6 +18,9 @@ check_answers() {
   "${hostmark:?}" review --config "$config" --phase "$phase" "$file" >"$reply" 2>"$work/review.log" ||
     [[ $? == 1 && -s $reply ]] || die_with_log review "hostmark could not review $file"
   want=$(jq -cS -f "${hack:?}/lib/bench/decision.jq" "$reply")
+  # Under the wrong config, a user's review would be timed on another path than they think.
+  [[ ! ${option[fixtures]:-} ]] ||
+    log "${file##*/}: $(jq -r '.response | if .patch then "patched" elif .allowed then "admitted as it is" else "refused" end' "$reply")"
 
   for name; do
     post "${url[$name]}" "$file" >"$reply" || die "$name did not answer $file"
@@ -27,7 +30,7 @@ check_answers() {
       grep -q '"allowed":true' "$reply" || die "the floor did not allow $file"
     else
       got=$(jq -cS -f "$hack/lib/bench/decision.jq" "$reply") || die "$name did not answer $file with a review"
-      [[ $got == "$want" ]] || die "$name answers $file with $got, but under $config it should be $want"
+      [[ $got == "$want" ]] || die "$name answers $file with $got, but under $config it should be $want. For reviews of your own, pass --config"
     fi
   done
 }

@@ -2,6 +2,7 @@
 # Sends reviews with h2load, and fails on any error.
 
 connections=16
+unsettled=3 # The first requests of a paced connection wait behind handshakes, and are not timed.
 protocol=http/1.1 # Or h2.
 
 # send REPORT COUNT BYTES H2LOAD_ARGUMENT...: all must succeed, with that many bytes in reply.
@@ -27,6 +28,9 @@ drive() {
   each=$((($3 + ${#files[@]} - 1) / ${#files[@]}))
   clients=$(((connections + ${#files[@]} - 1) / ${#files[@]}))
   ((clients <= each)) || clients=$each
+  # Few reviews on many connections would all be first requests.
+  [[ ! $rate ]] || ((clients <= rate / 10 + 1)) || clients=$((rate / 10 + 1))
+  [[ ! $rate ]] || each=$((each + clients * unsettled)) settling=$((clients * unsettled))
   rm -f "${work:?}"/paced.*
 
   began=${EPOCHREALTIME/./}
@@ -40,6 +44,17 @@ drive() {
   done
   for i in "${pids[@]}"; do wait "$i" || die "$name failed on $2"; done
   elapsed=$((${EPOCHREALTIME/./} - began)) sent=$((each * ${#files[@]}))
+}
+
+# Prints the start and the duration, in µs, of each timed request of the last paced drive.
+paced_requests() {
+  local file
+  for file in "$work"/paced.*; do sort -n "$file" | tail -n "+$((settling + 1))" | cut -f1,3; done
+}
+
+# Prints how many a second that drive really sent.
+paced_rate() {
+  paced_requests | sort -n | awk 'NR == 1 { first = $1 } END { print (NR > 1 ? int((NR - 1) * 1e6 / ($1 - first) + 0.5) : "-") }'
 }
 
 # reviews_in MICROSECONDS LEAST prints how many would take that long, going by the last drive.

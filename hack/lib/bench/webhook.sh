@@ -86,12 +86,13 @@ measure_case() {
       counts[$name]=$(reviews_in "$slot" "$least")
 
       drive "$name" "$case" $((rate * slot / 1000000 + 1)) "$rate"
-      cut -f3 "$work"/paced.* >>"$runs/$name.latency"
+      paced_requests | cut -f2 >>"$runs/$name.latency"
+      paced_rate >>"$runs/$name.rate"
     done
   done
 
   for name in "${contenders[@]}"; do
     row webhook "$case" "$name" "$(median "$runs/$name.cpu")" "$(median "$runs/$name.throughput")" \
-      "$rate" "$(percentile 50 "$runs/$name.latency")" "$(percentile 99 "$runs/$name.latency")"
+      "$(median "$runs/$name.rate")" "$(percentile 50 "$runs/$name.latency")" "$(percentile 99 "$runs/$name.latency")"
   done
 }

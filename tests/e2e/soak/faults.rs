@@ -1,10 +1,10 @@
 //! Two webhook replicas and two controllers, and what befalls them.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, pin::pin, time::Duration};
 
 use fastrand::Rng;
 use rustix::process::Signal;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
     bridge::Rig,
@@ -26,6 +26,7 @@ pub enum Fault {
 pub struct Processes<'a> {
     rig: &'a Rig,
     pod: Pod,
+    flags: [&'static str; 3],
     service: Balancer,
     webhooks: [(u16, Server); 2],
     controllers: [Server; 2],
@@ -39,6 +40,7 @@ impl<'a> Processes<'a> {
         Self {
             rig,
             pod,
+            flags: CONTROLLER_FLAGS,
             service,
             webhooks,
             controllers: [(); 2].map(|()| rig.controller(&CONTROLLER_FLAGS)),
@@ -81,9 +83,7 @@ impl<'a> Processes<'a> {
                 self.webhooks[which] = replica(&self.pod, &self.service).await;
             }
             Fault::PauseWebhook => pause(&self.webhooks[which].1).await,
-            Fault::KillController => {
-                self.controllers[which] = self.rig.controller(&CONTROLLER_FLAGS)
-            }
+            Fault::KillController => self.controllers[which] = self.rig.controller(&self.flags),
             Fault::PauseController => pause(&self.controllers[which]).await,
             Fault::CutOffRuntime => {
                 self.rig.runtime_front.go_down();
@@ -98,7 +98,7 @@ impl<'a> Processes<'a> {
         for controller in &mut self.controllers {
             if controller.has_exited() {
                 controller.logs("so no longer the leader").await;
-                *controller = self.rig.controller(&CONTROLLER_FLAGS);
+                *controller = self.rig.controller(&self.flags);
             }
         }
         assert!(
@@ -107,11 +107,17 @@ impl<'a> Processes<'a> {
         );
     }
 
-    pub async fn keep_running(&mut self) {
-        loop {
+    /// Keeps all four running until `work` is done.
+    pub async fn running(&mut self, work: impl Future) {
+        let mut work = pin!(work);
+        while timeout(Duration::from_millis(200), &mut work).await.is_err() {
             self.restart_the_dead().await;
-            sleep(Duration::from_millis(200)).await;
         }
+    }
+
+    pub fn stop_sweeping(&mut self) {
+        self.flags[2] = "--orphan-grace=1h";
+        self.controllers = [(); 2].map(|()| self.rig.controller(&self.flags));
     }
 }
 

@@ -44,7 +44,13 @@ impl<'a> Workload<'a> {
             while pace.tick().await < end {
                 codes.push(match self.write(tenant, &mut rng).await {
                     Ok(_) => 200,
-                    Err(kube::Error::Api(status)) => status.code,
+                    Err(kube::Error::Api(status)) => {
+                        assert!(
+                            !status.message.contains("x509"),
+                            "a rotation failed a call: {status:?}"
+                        );
+                        status.code
+                    }
                     Err(other) => panic!("{other}"),
                 });
             }

@@ -13,6 +13,8 @@ const HEAD_BYTES: usize = 4096;
 /// What a request costs before its first byte, so that empty ones are bounded in number too.
 const OVERHEAD_BYTES: usize = 4096;
 
+const RESERVED_BYTES: usize = 2 << 20;
+
 pub enum Unread {
     /// Holds the beginning.
     TooLarge(Vec<u8>),
@@ -27,7 +29,8 @@ pub async fn read(
 ) -> Result<Vec<u8>, Unread> {
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let limit = if declared > MAX_BYTES { HEAD_BYTES } else { MAX_BYTES };
-    let mut bytes = Vec::new();
+    // Pages that are never written cost nothing, while growing by steps leaves a trail of buffers.
+    let mut bytes = Vec::with_capacity(declared.min(limit).min(RESERVED_BYTES));
     share.grow(OVERHEAD_BYTES);
 
     while let Some(frame) = body.frame().await {
