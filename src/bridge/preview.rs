@@ -27,7 +27,7 @@ impl Bridge {
             shards.list().await?.into_iter().map(|cluster| self.enlist(cluster).0).collect();
         let mut intents = Vec::new();
         for shard in &shards {
-            once_listed(shard.follow(self), shard.listed()).await?;
+            once_listed(Box::pin(shard.follow(self)), shard.listed()).await?;
             let look = async |(key, instance): (Arc<Key>, Arc<Instance>)| {
                 let Some(reconciler) = Reconciler::new(self, shard, &key, Instant::now()) else {
                     return Ok(Vec::new());

@@ -1,6 +1,6 @@
 //! Splits JSON that is already known to be well-formed.
 //!
-//! A decision looks into the same objects several times. With serde_json, which checks them again
+//! A decision looks into the same objects several times. With `serde_json` checking them again
 //! each time, that was 70% of its work; this takes the recorded create from 26 µs to 13 µs.
 
 /// The items of a list, or the keys and values of an object in turn.
