@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     bridge::{BRIDGED, reaches},
-    harness::scaled,
+    harness::{scaled, until},
 };
 
 #[tokio::test(flavor = "multi_thread")]
@@ -35,6 +35,8 @@ async fn watches_and_memory() {
         let watches = record_watches(&platform.kcp.shards[0].front);
         let controller = platform.start_controller().ready().await;
         reaches(&controller, BRIDGED, workspaces * apps).await;
+        // The bindings may be listed last, as no instance has to wait for them.
+        until(async || watches.lock().unwrap().iter().any(|uri| uri.contains("apibindings"))).await;
         let (watches, peak) = (watches.lock().unwrap().len(), controller.peak_megabytes());
         println!(
             "{workspaces} workspaces of {apps} instances: {watches} watches on the shard, {peak:.1} MB"
