@@ -18,7 +18,7 @@ const AFTER_HELP: &str = "\
 Examples:
   hostmark review --base-domain apps.example.com --tenant team-a app.yaml
   hostmark audit --config config.yaml
-  hostmark doctor --config config.yaml --namespace hostmark
+  hostmark doctor --config config.yaml --namespace hostmark-system
 
 Exit status: 0 fine, 1 refused or faults found, 2 bad usage or config.";
 

@@ -8,7 +8,7 @@ use crate::{cli, config::Config, doctor::Doctor};
 
 const EXAMPLES: &str = "\
 Examples:
-  hostmark doctor --config config.yaml --namespace hostmark
+  hostmark doctor --config config.yaml --namespace hostmark-system
   hostmark doctor --config config.yaml --namespace hostmark-system --runtime-kubeconfig runtime.yaml";
 
 #[derive(clap::Args)]
