@@ -198,6 +198,16 @@ async fn an_administrator_can_try_diagnose_and_leave<K: Kcp>() {
     run(&platform.controller, "audit --base-domain=other.example.com")
         .exits(1)
         .lists(&[&theirs.name, "ForeignHost"]);
+
+    drop(webhook);
+    platform.webhook.edit_config("mode: enforce", "mode: observe");
+    let observer = platform.webhook.webhook(platform.install.port).ready().await;
+    assert_eq!(platform.create_app(&theirs, "tried").await["spec"]["expose"]["fqdn"], Value::Null);
+    drop(observer);
+    platform.webhook.edit_config("mode: observe", "mode: enforce");
+    let _webhook = platform.start_webhook(&theirs).await;
+    run(&platform.controller, "audit --fix").exits(0).says("fixed: 1");
+
     run(&platform.controller, "release --yes").exits(0).lists(&["delete", &secret]);
     for workspace in [&mine, &theirs] {
         assert_eq!(platform.value(workspace).await, "");

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::rig::{Rig, file};
-use crate::harness::aside;
+use crate::harness::{Verdict, aside};
 
 #[tokio::test]
 async fn none_of_them_writes_to_a_garden() {
@@ -30,6 +30,11 @@ async fn none_of_them_writes_to_a_garden() {
         "rbac",
         "controller",
     ]);
+    rig.home_front.judge(|_, uri| {
+        if uri.contains("shootauthentications") { Verdict::Fail(404) } else { Verdict::Pass }
+    });
+    administer("doctor").await.exits(1).lists(&["FAIL", "crd", "install its CRD"]);
+    rig.home_front.come_back();
     rig.garden_front.go_down();
     administer("doctor").await.exits(1).lists(&["FAIL", "cluster", "garden/main"]);
     rehearse().await.exits(1).says("shootAuth: cannot read");
