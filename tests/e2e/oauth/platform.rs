@@ -57,6 +57,12 @@ pub async fn fits(rig: &Rig, dex: &Dex) -> String {
     rig.value("shop").await
 }
 
+async fn move_to_the_next_domain(rig: &Rig, app: &Value) {
+    let next = app["spec"]["expose"]["fqdn"].as_str().unwrap().replace("apps.", "next.");
+    let rehost = json!({"metadata": {"annotations": {"hostmark.dev/rehost": next}}});
+    rig.home.patch(&rig.app("shop"), rehost).await;
+}
+
 #[tokio::test]
 async fn a_client_follows_its_app_and_each_side_restores_the_other() {
     let (rig, dex, _webhook) = start().await;
@@ -68,13 +74,7 @@ async fn a_client_follows_its_app_and_each_side_restores_the_other() {
     let app = rig.home.patch(&rig.app("shop"), platform_mode()).await;
     assert_eq!(app["spec"]["oidc"]["issuerURL"], "https://dex.example.com");
     let secret = fits(&rig, &dex).await;
-    let next = app["spec"]["expose"]["fqdn"].as_str().unwrap().replace("apps.", "next.");
-    rig.home
-        .patch(
-            &rig.app("shop"),
-            json!({"metadata": {"annotations": {"hostmark.dev/rehost": next}}}),
-        )
-        .await;
+    move_to_the_next_domain(&rig, &app).await;
     assert_eq!(fits(&rig, &dex).await, secret);
     rig.runtime.delete(&rig.copy("shop")).await;
     assert_eq!(fits(&rig, &dex).await, secret);
@@ -116,13 +116,7 @@ async fn killed_before_and_after_each_call_to_dex() {
         let secret = fits(&rig, &dex).await;
         drop(controller);
 
-        let next = app["spec"]["expose"]["fqdn"].as_str().unwrap().replace("apps.", "next.");
-        rig.home
-            .patch(
-                &rig.app("shop"),
-                json!({"metadata": {"annotations": {"hostmark.dev/rehost": next}}}),
-            )
-            .await;
+        move_to_the_next_domain(&rig, &app).await;
         die_at("UpdateClient", done).await;
         let controller = rig.controller(&[]);
         assert_eq!(fits(&rig, &dex).await, secret);
