@@ -6,7 +6,7 @@ use crate::{
     Domain, Hosts, Kinds, Mode, Reply, Tenancy,
     decision::Decision,
     kinds::Kind,
-    request::{Operation, Request},
+    request::{self, Operation, Request},
     rules::Budget,
 };
 
@@ -91,30 +91,31 @@ impl Admission {
     }
 
     pub(crate) fn review_within(&self, rule_time: Duration, phase: Phase, body: &[u8]) -> Reply {
-        let request = match Request::parse(body) {
-            Ok(request) => request,
-            Err(refusal) => return self.mode.applied_to(Reply::unreadable(body, refusal)),
-        };
+        let reply = request::index(body)
+            .and_then(|index| Ok(self.decide(&Request::read(index.root())?, phase, rule_time)));
+        self.mode.applied_to(reply.unwrap_or_else(|refusal| Reply::unreadable(body, refusal)))
+    }
+
+    fn decide(&self, request: &Request<'_>, phase: Phase, rule_time: Duration) -> Reply {
         let reply = Reply {
             uid: request.uid.to_string(),
             operation: Some(request.operation),
             ..Reply::default()
         };
         let mut decision = Decision { reply, budget: Budget::new(rule_time) };
-        if let Some(kind) = self.kind_of(&request, &mut decision.reply)
-            && let Err(refusal) = decision.run(self, kind, &request, phase)
+        if let Some(kind) = self.kind_of(request, &mut decision.reply)
+            && let Err(refusal) = decision.run(self, kind, request, phase)
         {
             decision.reply.refusals.push(refusal);
         }
-        self.mode.applied_to(Reply { out_of_time: decision.budget.ran_out(), ..decision.reply })
+        Reply { out_of_time: decision.budget.ran_out(), ..decision.reply }
     }
 
     /// The configured kind, if the request creates or updates an app.
     fn kind_of(&self, request: &Request<'_>, reply: &mut Reply) -> Option<&Kind> {
-        let sent = &request.kind;
         let is_sent = |(_, kind): &(_, &Kind)| {
-            kind.group == sent.group
-                && (kind.kind == sent.kind || kind.resource == request.resource.resource)
+            kind.group == request.group
+                && (kind.kind == request.kind || kind.resource == request.resource)
         };
         let (index, kind) = self.kinds.iter().enumerate().find(is_sent)?;
         reply.kind = Some(index);
@@ -123,7 +124,7 @@ impl Admission {
             return None;
         }
         // The API server would send this only if the config had a typo, so it must not go unseen.
-        if kind.version != sent.version || kind.kind != sent.kind {
+        if kind.version != request.version || kind.kind != request.kind {
             let Kind { resource, kind, version, .. } = kind;
             reply.warn(&format!(
                 "not reviewed: hostmark's config knows {resource} only as {kind} {version}"

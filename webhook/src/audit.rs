@@ -11,7 +11,7 @@ use crate::{
     host,
     instance::{Instance, REHOST},
     refusal::{Refusal, defused, quoted},
-    request::{API_VERSION, KIND, Request},
+    request::{self, API_VERSION, KIND, Request},
     rules::Budget,
     stamp::Stamps,
 };
@@ -63,19 +63,15 @@ impl Admission {
         );
 
         let mut audited = Audited::default();
-        match Request::parse(review.as_bytes()) {
-            Err(refusal) => audited.note(Flaw::Invalid, &refusal.to_string()),
-            Ok(request @ Request { object: Some(object), .. }) => {
-                let app = &Instance::read(object, kind);
-                audited.judge(Case {
-                    config: self,
-                    kind,
-                    request: &request,
-                    new: app,
-                    old: Some(app),
-                });
+        let judged = request::index(review.as_bytes()).and_then(|index| {
+            let request = &Request::read(index.root())?;
+            if let Some(app) = &request.object.map(|object| Instance::read(object, kind)) {
+                audited.judge(Case { config: self, kind, request, new: app, old: Some(app) });
             }
-            Ok(_) => {}
+            Ok(())
+        });
+        if let Err(refusal) = judged {
+            audited.note(Flaw::Invalid, &refusal.to_string());
         }
         audited
     }

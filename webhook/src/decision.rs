@@ -6,7 +6,7 @@ use crate::{
     host,
     instance::{Instance, REHOST},
     invariants,
-    json::Json,
+    json::Index,
     kinds::Kind,
     patch::Patch,
     refusal::{Reason, Refusal},
@@ -159,5 +159,6 @@ pub fn after<T>(patch: &Patch<'_>, case: Case<'_>, look: impl FnOnce(Case<'_>) -
         return look(case);
     }
     let text = patch.apply(case.new.object);
-    look(case.with(&Instance::read(Json::assembled(&text), case.kind)))
+    let index = Index::assembled(&text);
+    look(case.with(&Instance::read(index.root(), case.kind)))
 }

@@ -109,7 +109,7 @@ impl Hosts {
                 case.kind.field(host::FIELD),
             )),
         }
-        if case.request.dry_run != Some(true) {
+        if !case.request.dry_run {
             recent.hold(host, app, now);
         }
         None

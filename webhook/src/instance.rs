@@ -78,7 +78,7 @@ impl<'a> Instance<'a> {
             spec,
             name: name.and_then(Json::as_str).filter(|name| !name.is_empty()),
             generate_name: reader.text(generate_name, Field::Top("metadata.generateName")),
-            terminating: deleted.is_some_and(|time| time.type_of() != Type::Null),
+            terminating: deleted.and_then(Json::not_null).is_some(),
             kcp_cluster: cluster.and_then(Json::as_str).filter(|name| !name.is_empty()),
             rehost: rehost.and_then(Json::as_str),
             prefix: reader.text(prefix, Field::BelowRoot("expose.hostnamePrefix")),
@@ -104,8 +104,8 @@ impl<'a> Instance<'a> {
     }
 
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
-        let finalizers = self.finalizers.map(Json::items).unwrap_or_default();
-        finalizers.iter().any(|item| item.as_str().is_some_and(|name| name == finalizer))
+        let mut finalizers = self.finalizers.into_iter().flat_map(Json::items);
+        finalizers.any(|item| item.as_str().is_some_and(|name| name == finalizer))
     }
 }
 
@@ -153,13 +153,13 @@ impl Reader<'_> {
         value: Option<Json<'a>>,
         field: Field,
     ) -> Option<Json<'a>> {
-        self.exactly(wanted, value.filter(|value| value.type_of() != Type::Null), field)
+        self.exactly(wanted, value.and_then(Json::not_null), field)
     }
 
     fn text<'a>(&mut self, value: Option<Json<'a>>, field: Field) -> Text<'a> {
         let json = self.nullable(Type::String, value, field)?;
         // Text with half a surrogate pair stays as it was sent, to be refused for what it is.
-        Some(json.as_str().unwrap_or(json.text().into())).filter(|text| !text.is_empty())
+        Some(json.lossy_str()).filter(|text| !text.is_empty())
     }
 
     fn root<'a>(&mut self, spec: Option<Json<'a>>) -> Option<Json<'a>> {

@@ -2,7 +2,7 @@
 
 use crate::{
     case::Case,
-    json::{Json, Type},
+    json::Json,
     names::is_issuer_url,
     refusal::{Reason, Refusal, clipped, quoted},
 };
@@ -10,9 +10,8 @@ use crate::{
 /// A refusal for each `immutable` path that an update changes, adds or removes.
 pub fn fixed_fields(case: Case<'_>) -> impl Iterator<Item = Refusal> {
     case.kind.immutable.iter().filter_map(move |path| {
-        let [from, to] = [case.old?, case.new].map(|instance| {
-            path.within(instance.spec).filter(|value| value.type_of() != Type::Null)
-        });
+        let [from, to] = [case.old?, case.new]
+            .map(|instance| path.within(instance.spec).and_then(Json::not_null));
         (from != to).then(|| {
             let (from, to) = (shown(from), shown(to));
             let text =

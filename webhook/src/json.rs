@@ -1,23 +1,20 @@
-//! A borrowed view of JSON text that parses a level only when asked.
+//! A borrowed view of JSON text.
 //!
-//! A decision reads a handful of fields from objects that may be megabytes long. Skipping the
-//! rest allocates nothing.
+//! A decision reads a handful of fields from objects that may be megabytes long. It steps over the
+//! rest by their [`Index`], and builds nothing of them.
 
-mod scan;
+mod index;
 
-use std::{borrow::Cow, collections::BTreeMap, fmt};
+use std::{borrow::Cow, collections::BTreeMap, fmt, iter};
 
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use self::index::Span;
+pub use self::index::{Index, MAX_DEPTH, MAX_VALUES, Unfit};
 
 /// One well-formed JSON value.
 #[derive(Clone, Copy)]
-pub struct Json<'a>(&'a str);
-
-impl<'de: 'a, 'a> Deserialize<'de> for Json<'a> {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        <&RawValue>::deserialize(input).map(|raw| Self(raw.get()))
-    }
+pub struct Json<'a> {
+    index: &'a Index<'a>,
+    at: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,71 +28,106 @@ pub enum Type {
 }
 
 impl<'a> Json<'a> {
-    pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        serde_json::from_str(text)
-    }
-
-    /// For text that was put together from well-formed parts.
-    pub fn assembled(text: &'a str) -> Self {
-        Self(text)
+    fn span(self) -> Span {
+        self.index.spans[self.at]
     }
 
     pub fn text(self) -> &'a str {
-        self.0
+        let Span { start, end, .. } = self.span();
+        &self.index.text[start as usize..end as usize]
     }
 
     pub fn type_of(self) -> Type {
-        match self.text().as_bytes().first() {
-            Some(b'{') => Type::Object,
-            Some(b'[') => Type::List,
-            Some(b'"') => Type::String,
-            Some(b't' | b'f') => Type::Boolean,
-            Some(b'n') => Type::Null,
+        match self.index.text.as_bytes()[self.span().start as usize] {
+            b'{' => Type::Object,
+            b'[' => Type::List,
+            b'"' => Type::String,
+            b't' | b'f' => Type::Boolean,
+            b'n' => Type::Null,
             _ => Type::Number,
         }
     }
 
+    pub fn not_null(self) -> Option<Self> {
+        (self.type_of() != Type::Null).then_some(self)
+    }
+
+    /// `None` also for a string with half a surrogate pair.
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        let inner = self.text().strip_prefix('"')?.strip_suffix('"')?;
-        if inner.bytes().any(|byte| byte == b'\\') {
-            serde_json::from_str(self.text()).ok().map(Cow::Owned)
-        } else {
-            Some(Cow::Borrowed(inner))
+        let Span { start, end, within: escapes } = self.span();
+        match self.type_of() {
+            Type::String if escapes == 0 => {
+                Some(self.index.text[start as usize + 1..end as usize - 1].into())
+            }
+            Type::String => serde_json::from_str(self.text()).ok().map(Cow::Owned),
+            _ => None,
         }
+    }
+
+    /// The string, or if that cannot be read, the text as it was sent.
+    pub fn lossy_str(self) -> Cow<'a, str> {
+        self.as_str().unwrap_or_else(|| self.text().into())
     }
 
     pub fn is_true(self) -> bool {
         self.text() == "true"
     }
 
+    /// The position in the index of whatever follows this value.
+    fn after(self) -> usize {
+        let holds_values = matches!(self.type_of(), Type::List | Type::Object);
+        self.at + 1 + if holds_values { self.span().within as usize } else { 0 }
+    }
+
+    /// The positions in the index of all that this holds, if it has the `wanted` type.
+    fn contents(self, wanted: Type) -> (usize, usize) {
+        (self.at + 1, if self.type_of() == wanted { self.after() } else { 0 })
+    }
+
     /// The items of a list. Anything else has none.
-    pub fn items(self) -> Vec<Self> {
-        if self.type_of() != Type::List {
-            return Vec::new();
-        }
-        scan::parts(self.0).map(Self).collect()
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        let (mut at, end) = self.contents(Type::List);
+        iter::from_fn(move || {
+            let item = (at < end).then_some(Self { at, ..self })?;
+            at = item.after();
+            Some(item)
+        })
     }
 
-    /// Visits the members of an object, in order. Anything else has none.
-    pub fn for_each_member(self, mut visit: impl FnMut(Cow<'a, str>, Self)) {
-        if self.type_of() != Type::Object {
-            return;
-        }
-        let mut parts = scan::parts(self.0).map(Self);
-        while let (Some(key), Some(value)) = (parts.next(), parts.next()) {
-            // A key with half a surrogate pair must not hide the members after it.
-            visit(key.as_str().unwrap_or(Cow::Borrowed(key.text())), value);
-        }
+    /// The keys and values of an object, in order. Anything else has none.
+    pub fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
+        let (mut at, end) = self.contents(Type::Object);
+        iter::from_fn(move || {
+            let pair = (at < end).then_some((Self { at, ..self }, Self { at: at + 1, ..self }))?;
+            at = pair.1.after();
+            Some(pair)
+        })
     }
 
-    /// Picks several members in one pass.
-    pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Option<Self>; N] {
+    /// The same, with each key as a string.
+    pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
+        self.pairs().map(|(key, value)| (key.lossy_str(), value))
+    }
+
+    /// Whether this key is `name`. For most, their length settles it.
+    pub fn spells(self, name: &str) -> bool {
+        let Span { start, end, within: escapes } = self.span();
+        if escapes > 0 {
+            return self.as_str().is_some_and(|key| key == name);
+        }
+        (end - start) as usize == name.len() + 2
+            && self.index.text.as_bytes()[start as usize + 1..].starts_with(name.as_bytes())
+    }
+
+    /// Picks several members in one pass. Of two with one key, the last counts.
+    #[inline]
+    pub fn pick<const N: usize>(self, names: [&str; N]) -> [Option<Self>; N] {
         let mut found = [None; N];
-        self.for_each_member(|key, value| {
-            if let Some(index) = keys.iter().position(|wanted| *wanted == key) {
-                found[index] = Some(value);
+        for (key, value) in self.pairs() {
+            if let Some(position) = names.iter().position(|name| key.spells(name)) {
+                found[position] = Some(value);
             }
-        });
+        }
         found
     }
 
@@ -104,12 +136,14 @@ impl<'a> Json<'a> {
         value
     }
 
-    fn sorted_members(self) -> BTreeMap<Cow<'a, str>, Self> {
-        let mut members = BTreeMap::new();
-        self.for_each_member(|key, value| {
-            members.insert(key, value);
-        });
-        members
+    fn same_members(self, other: Self) -> bool {
+        let keys = |json: Self| json.pairs().map(|(key, _)| key.text());
+        // The API server sorts keys, so there is seldom a need to sort them here.
+        if keys(self).eq(keys(other)) {
+            return self.pairs().eq(other.pairs());
+        }
+        let sorted = |json: Self| json.members().collect::<BTreeMap<_, _>>();
+        self.pairs().count() == other.pairs().count() && sorted(self) == sorted(other)
     }
 
     fn same_number(self, other: Self) -> bool {
@@ -128,8 +162,8 @@ impl PartialEq for Json<'_> {
             return true;
         }
         match (self.type_of(), other.type_of()) {
-            (Type::Object, Type::Object) => self.sorted_members() == other.sorted_members(),
-            (Type::List, Type::List) => self.items() == other.items(),
+            (Type::Object, Type::Object) => self.same_members(*other),
+            (Type::List, Type::List) => self.items().eq(other.items()),
             (Type::String, Type::String) => {
                 self.as_str().is_some_and(|a| Some(a) == other.as_str())
             }
@@ -152,37 +186,12 @@ impl fmt::Display for Type {
     }
 }
 
-/// Whether lists and objects nest deeper than `limit`. The text need not be well-formed.
-pub fn nests_deeper_than(limit: usize, text: &[u8]) -> bool {
-    let opens = |byte: u8| byte == b'{' || byte == b'[';
-    // Counting in bytes vectorises, and settles nearly every review.
-    let count =
-        |chunk: &[u8]| usize::from(chunk.iter().map(|&byte| u8::from(opens(byte))).sum::<u8>());
-    if text.chunks(128).map(count).sum::<usize>() <= limit {
-        return false;
-    }
-    let (mut depth, mut in_string) = (0_usize, false);
-    let mut bytes = text.iter().copied();
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => in_string = !in_string,
-            b'\\' => _ = bytes.next(),
-            _ if in_string => {}
-            b'}' | b']' => depth = depth.saturating_sub(1),
-            _ if opens(byte) && depth == limit => return true,
-            _ if opens(byte) => depth += 1,
-            _ => {}
-        }
-    }
-    false
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn same(a: &str, b: &str) -> bool {
-        Json::parse(a).unwrap() == Json::parse(b).unwrap()
+        Index::of(a).unwrap().root() == Index::of(b).unwrap().root()
     }
 
     #[test]
@@ -196,13 +205,7 @@ mod tests {
 
     #[test]
     fn a_broken_key_hides_no_other() {
-        let json = Json::parse(r#"{"\ud800":1,"n\u0061me":"shop"}"#).unwrap();
-        assert_eq!(json.get("name").unwrap().as_str().unwrap(), "shop");
-    }
-
-    #[test]
-    fn brackets_in_strings_are_not_nesting() {
-        assert!(!nests_deeper_than(2, br#"[["\"[[[["],[],[]]"#));
-        assert!(nests_deeper_than(2, br#"[["\\",[]]]"#));
+        let index = Index::of(r#"{"\ud800":1,"n\u0061me":"shop"}"#).unwrap();
+        assert_eq!(index.root().get("name").unwrap().as_str().unwrap(), "shop");
     }
 }

@@ -86,20 +86,20 @@ impl<'a> Patch<'a> {
     }
 
     fn write(&self, object: Json<'_>, out: &mut Vec<u8>) {
-        let mut current = vec![None; self.0.len()];
+        let is_changed = |key: Json<'_>| self.0.iter().any(|(changed, _)| key.spells(changed));
         out.push(b'{');
-        object.for_each_member(|key, value| {
-            if let Some(index) = self.0.iter().position(|(changed, _)| *changed == key) {
-                current[index] = Some(value);
-            } else {
-                write_key(&key, out);
-                out.extend(value.text().as_bytes());
+        for (key, value) in object.pairs().filter(|(key, _)| !is_changed(*key)) {
+            for part in [key.text(), ":", value.text(), ","] {
+                out.extend(part.as_bytes());
             }
-        });
-        for ((key, change), current) in self.0.iter().zip(current) {
-            write_key(key, out);
-            change.write(current, out);
         }
+        for (key, change) in &self.0 {
+            write_json(key, out);
+            out.push(b':');
+            change.write(object.get(key), out);
+            out.push(b',');
+        }
+        out.pop_if(|last| *last == b',');
         out.push(b'}');
     }
 }
@@ -118,6 +118,7 @@ impl Change<'_> {
 
     fn write(&self, current: Option<Json<'_>>, out: &mut Vec<u8>) {
         match (self, current) {
+            (Self::Set(value), _) => write_json(value, out),
             (Self::Within(inner), Some(object)) => inner.write(object, out),
             (Self::Append(item), Some(list)) => {
                 out.push(b'[');
@@ -133,14 +134,6 @@ impl Change<'_> {
     }
 }
 
-fn write_key(key: &str, out: &mut Vec<u8>) {
-    if out.last() != Some(&b'{') {
-        out.push(b',');
-    }
-    write_json(&key, out);
-    out.push(b':');
-}
-
 fn write_json(value: &impl serde::Serialize, out: &mut Vec<u8>) {
     // Strings and `Value`s always serialize, and a `Vec` takes every write.
     let _ = serde_json::to_writer(out, value);
@@ -151,6 +144,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::json::Index;
 
     #[test]
     fn text_and_operations_agree() {
@@ -166,7 +160,8 @@ mod tests {
             json!({"k\"ey": [1], "metadata": {"finalizers": ["theirs"]}}),
         ] {
             let text = object.to_string();
-            let json = Json::parse(&text).unwrap();
+            let index = Index::of(&text).unwrap();
+            let json = index.root();
             json_patch::patch(&mut object, &patch.operations(json)).unwrap();
 
             assert_eq!(serde_json::from_str::<Value>(&patch.apply(json)).unwrap(), object);

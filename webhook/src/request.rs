@@ -1,14 +1,17 @@
 //! The `AdmissionReview` that the API server sends, borrowed from the body.
 
+mod salvage;
+
 use std::{borrow::Cow, fmt};
 
 use serde::{
-    Deserialize, Deserializer,
-    de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor},
+    Deserialize,
+    de::{IgnoredAny, value},
 };
 
+pub use self::salvage::salvage_uid;
 use crate::{
-    json::{self, Json},
+    json::{Index, Json, MAX_DEPTH, MAX_VALUES, Type, Unfit},
     refusal::{Reason, Refusal, clipped, quoted},
 };
 
@@ -17,62 +20,21 @@ pub const KIND: &str = "AdmissionReview";
 
 /// The API server takes objects of 3 MiB, and an update carries two.
 pub const MAX_BYTES: usize = 8 << 20;
-/// Bounds every recursion over an object.
-const MAX_DEPTH: usize = 128;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "an AdmissionReview")]
-struct Review<'a> {
-    #[serde(borrow)]
-    api_version: Cow<'a, str>,
-    #[serde(borrow)]
-    kind: Cow<'a, str>,
-    #[serde(borrow)]
-    request: Request<'a>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "an admission request")]
 pub struct Request<'a> {
-    #[serde(borrow)]
     pub uid: Cow<'a, str>,
-    #[serde(borrow)]
-    pub kind: GroupVersionKind<'a>,
-    #[serde(borrow, default)]
-    pub resource: Resource<'a>,
-    pub operation: Operation,
-    #[serde(borrow, default)]
-    pub sub_resource: Cow<'a, str>,
-    #[serde(borrow, default)]
-    pub namespace: Cow<'a, str>,
-    #[serde(borrow)]
-    pub object: Option<Json<'a>>,
-    #[serde(borrow)]
-    pub old_object: Option<Json<'a>>,
-    pub dry_run: Option<bool>,
-    #[serde(borrow)]
-    pub options: Option<Json<'a>>,
-    /// The whole review, for the rules that read more of the request than this.
-    #[serde(skip)]
-    text: &'a str,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "a group, version and kind")]
-pub struct GroupVersionKind<'a> {
-    #[serde(borrow, default)]
     pub group: Cow<'a, str>,
-    #[serde(borrow)]
     pub version: Cow<'a, str>,
-    #[serde(borrow)]
     pub kind: Cow<'a, str>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, expecting = "a group, version and resource")]
-pub struct Resource<'a> {
-    #[serde(borrow)]
     pub resource: Cow<'a, str>,
+    pub sub_resource: Cow<'a, str>,
+    pub operation: Operation,
+    pub namespace: Cow<'a, str>,
+    pub object: Option<Json<'a>>,
+    pub old_object: Option<Json<'a>>,
+    pub dry_run: bool,
+    /// All of it, for whatever reads more than this.
+    pub json: Json<'a>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Hash, PartialEq, Eq)]
@@ -95,18 +57,37 @@ impl Operation {
     }
 }
 
-impl<'a> Request<'a> {
-    pub fn parse(body: &'a [u8]) -> Result<Self, Refusal> {
-        if body.len() > MAX_BYTES {
-            return Err(too_large());
-        }
-        if json::nests_deeper_than(MAX_DEPTH, body) {
+/// Checks that a body is JSON within the limits.
+pub fn index(body: &[u8]) -> Result<Index<'_>, Refusal> {
+    if body.len() > MAX_BYTES {
+        return Err(too_large());
+    }
+    let text = str::from_utf8(body).map_err(malformed)?;
+    Index::of(text).map_err(|unfit| match unfit {
+        // The index is quick to say no, and `serde_json` is good at saying why.
+        Unfit::Malformed => match serde_json::from_str::<IgnoredAny>(text) {
+            Err(error) => malformed(error),
+            Ok(_) => malformed("not JSON"),
+        },
+        Unfit::TooDeep => {
             let text = format!("is nested more than {MAX_DEPTH} levels deep; flatten the object");
-            return Err(Reason::TooLarge.at("review", text));
+            Reason::TooLarge.at("review", text)
         }
-        let text = str::from_utf8(body).map_err(malformed)?;
-        let Review { api_version, kind, request } =
-            serde_json::from_str(text).map_err(malformed)?;
+        Unfit::TooManyValues => {
+            let text =
+                format!("has more than {MAX_VALUES} keys and values; make the object smaller");
+            Reason::TooLarge.at("review", text)
+        }
+    })
+}
+
+impl<'a> Request<'a> {
+    pub fn read(review: Json<'a>) -> Result<Self, Refusal> {
+        if review.type_of() != Type::Object {
+            return Err(malformed(format_args!("found {}, expected an {KIND}", review.type_of())));
+        }
+        let [api_version, kind, request] = review.pick(["apiVersion", "kind", "request"]);
+        let (api_version, kind) = (text(api_version, "apiVersion")?, text(kind, "kind")?);
         if api_version != API_VERSION || kind != KIND {
             let text = format!(
                 "is {} of {}; send an {KIND} of {API_VERSION} (admissionReviewVersions: [v1])",
@@ -115,12 +96,71 @@ impl<'a> Request<'a> {
             );
             return Err(Reason::BadReview.at("review", text));
         }
-        Ok(Self { text, ..request })
+
+        let json = required(Type::Object, request, "request")?;
+        let [uid, kind, resource, sub_resource, operation, namespace, object, old_object, dry_run] =
+            json.pick([
+                "uid",
+                "kind",
+                "resource",
+                "subResource",
+                "operation",
+                "namespace",
+                "object",
+                "oldObject",
+                "dryRun",
+            ]);
+        let [group, version, kind] =
+            required(Type::Object, kind, "request.kind")?.pick(["group", "version", "kind"]);
+        let resource = optional(Type::Object, resource, "request.resource")?
+            .and_then(|resource| resource.get("resource"));
+        let operation = text(operation, "request.operation")?;
+        Ok(Self {
+            uid: text(uid, "request.uid")?,
+            group: text_or_empty(group, "request.kind.group")?,
+            version: text(version, "request.kind.version")?,
+            kind: text(kind, "request.kind.kind")?,
+            resource: text_or_empty(resource, "request.resource.resource")?,
+            sub_resource: text_or_empty(sub_resource, "request.subResource")?,
+            operation: Operation::deserialize(value::StrDeserializer::new(&operation))
+                .map_err(malformed::<value::Error>)?,
+            namespace: text_or_empty(namespace, "request.namespace")?,
+            object: object.and_then(Json::not_null),
+            old_object: old_object.and_then(Json::not_null),
+            dry_run: optional(Type::Boolean, dry_run, "request.dryRun")?.is_some_and(Json::is_true),
+            json,
+        })
     }
 
-    pub fn as_json(&self) -> Option<Json<'a>> {
-        Json::parse(self.text).ok()?.get("request")
+    pub fn field_manager(&self) -> Option<Cow<'a, str>> {
+        self.json.get("options")?.get("fieldManager")?.as_str()
     }
+}
+
+fn optional<'a>(
+    wanted: Type,
+    value: Option<Json<'a>>,
+    field: &str,
+) -> Result<Option<Json<'a>>, Refusal> {
+    match value.and_then(Json::not_null) {
+        Some(value) if value.type_of() != wanted => {
+            Err(malformed(format_args!("{field} is {}, not {wanted}", value.type_of())))
+        }
+        value => Ok(value),
+    }
+}
+
+fn required<'a>(wanted: Type, value: Option<Json<'a>>, field: &str) -> Result<Json<'a>, Refusal> {
+    optional(wanted, value, field)?.ok_or_else(|| malformed(format_args!("{field} is missing")))
+}
+
+fn text<'a>(value: Option<Json<'a>>, field: &str) -> Result<Cow<'a, str>, Refusal> {
+    let text = required(Type::String, value, field)?.as_str();
+    text.ok_or_else(|| malformed(format_args!("{field} has half a surrogate pair")))
+}
+
+fn text_or_empty<'a>(value: Option<Json<'a>>, field: &str) -> Result<Cow<'a, str>, Refusal> {
+    value.and_then(Json::not_null).map_or(Ok("".into()), |value| text(Some(value), field))
 }
 
 pub fn too_large() -> Refusal {
@@ -128,54 +168,9 @@ pub fn too_large() -> Refusal {
     Reason::TooLarge.at("review", text)
 }
 
-fn malformed(error: impl fmt::Display) -> Refusal {
+fn malformed<E: fmt::Display>(error: E) -> Refusal {
     let cause = error.to_string();
     let text =
         format!("is malformed: {}; send an {KIND} of {API_VERSION} as JSON", clipped(&cause));
     Reason::BadReview.at("review", text)
-}
-
-/// Finds `request.uid` in a body that may be cut short or broken further on. The API server
-/// discards a reply without it, and the user would never see the cause.
-pub fn salvage_uid(body: &[u8]) -> Option<String> {
-    let mut found = None;
-    let seek = Seek { path: &["request", "uid"], found: &mut found };
-    let _ = seek.deserialize(&mut serde_json::Deserializer::from_slice(body));
-    found
-}
-
-/// Keeps what it finds outside its result, so that a later error does not lose it.
-struct Seek<'a> {
-    path: &'a [&'a str],
-    found: &'a mut Option<String>,
-}
-
-impl<'de> DeserializeSeed<'de> for Seek<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
-        if self.path.is_empty() {
-            *self.found = Some(String::deserialize(input)?);
-            return Ok(());
-        }
-        input.deserialize_map(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Seek<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some(key) = map.next_key::<String>()? {
-            if key == self.path[0] {
-                return map.next_value_seed(Seek { path: &self.path[1..], found: self.found });
-            }
-            map.next_value::<IgnoredAny>()?;
-        }
-        Ok(())
-    }
 }

@@ -112,10 +112,7 @@ impl<'a> Stamps<'a> {
         let bridged = matches!(new.oidc.mode.as_deref(), Some("byo" | "platform"));
         // The API server refuses a new finalizer on a terminating object.
         let missing = bridged && !self.case.terminating() && !new.has_finalizer(finalizer);
-        let releasing = || {
-            let manager = request.options.and_then(|options| options.get("fieldManager")?.as_str());
-            manager.as_deref() == Some(RELEASING_MANAGER)
-        };
+        let releasing = || request.field_manager().as_deref() == Some(RELEASING_MANAGER);
         (missing && !releasing()).then_some(finalizer)
     }
 }

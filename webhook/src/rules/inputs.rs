@@ -49,9 +49,7 @@ impl Inputs {
                 "object" => Some(inputs.convert(case.new.object, budget)),
                 "oldObject" => case.old.map(|old| inputs.convert(old.object, budget)),
                 // As in Kubernetes' own policies, the objects are not repeated inside it.
-                "request" => {
-                    case.request.as_json().map(|json| inputs.map(json, &VARIABLES, budget))
-                }
+                "request" => Some(inputs.map(case.request.json, &VARIABLES, budget)),
                 _ => case.tenant().ok().map(|tenant| Box::new(CelString::from(tenant)) as _),
             };
             scope.add_variable_as_val(variable, value.unwrap_or_else(|| Box::new(CelNull)));
@@ -62,13 +60,13 @@ impl Inputs {
         match json.type_of() {
             Type::Null => Box::new(CelNull),
             Type::Boolean => Box::new(CelBool::from(json.is_true())),
-            Type::String => Box::new(CelString::from(json.as_str().unwrap_or(json.text().into()))),
+            Type::String => Box::new(CelString::from(json.lossy_str())),
             Type::Number => match json.text().parse::<i64>() {
                 Ok(whole) => Box::new(CelInt::from(whole)),
                 Err(_) => Box::new(CelDouble::from(json.text().parse().unwrap_or(f64::NAN))),
             },
             Type::List => {
-                let items = json.items().into_iter().take_while(|_| budget.in_time());
+                let items = json.items().take_while(|_| budget.in_time());
                 Box::new(CelList::from(
                     items.map(|item| self.convert(item, budget)).collect::<Vec<_>>(),
                 ))
@@ -79,7 +77,7 @@ impl Inputs {
 
     fn map<'v>(&self, json: Json<'v>, hidden: &[&str], budget: &Budget) -> Box<dyn Val + 'v> {
         let mut map = HashMap::new();
-        json.for_each_member(|key, value| {
+        for (key, value) in json.members() {
             let inputs = if self.whole { Some(self) } else { self.members.get(&*key) };
             if let Some(inputs) = inputs
                 && !hidden.contains(&&*key)
@@ -87,7 +85,7 @@ impl Inputs {
             {
                 map.insert(CelMapKey::String(key.into()), inputs.convert(value, budget));
             }
-        });
+        }
         Box::new(CelMap::from(map))
     }
 }

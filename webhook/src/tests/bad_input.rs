@@ -89,3 +89,27 @@ fn a_reply_is_small_whatever_it_is_asked_to_echo() {
         assert!(json.len() < 1000 && json.contains("too long to send back"), "{json:.200}");
     }
 }
+
+#[test]
+fn a_mistyped_or_missing_part_of_the_request_is_named() {
+    for (field, value, words) in [
+        ("kind", json!(null), "request.kind is missing"),
+        ("kind", json!({"version": "v1"}), "request.kind.kind is missing"),
+        ("namespace", json!(7), "request.namespace is a number, not a string"),
+        ("resource", json!("apps"), "request.resource is a string, not an object"),
+        ("dryRun", json!("true"), "request.dryRun is a string, not a boolean"),
+    ] {
+        assert_write_refused(&create(&app()).set(field, value), words);
+    }
+}
+
+#[test]
+fn the_densest_object_that_etcd_stores_can_be_updated_and_a_denser_review_is_refused() {
+    let body = |zeroes: usize| {
+        let dense = with(&stamped(), json!({"spec": {"dense": "HERE"}}));
+        let list = format!("[{}0]", "0,".repeat(zeroes));
+        update(&dense, &dense).0.to_string().replace("\"HERE\"", &list)
+    };
+    assert_eq!(plain().review(Phase::Admit, body(3 << 18).as_bytes()).refusal(), None);
+    assert_refused(body(800_000).as_bytes(), "u-1", "more than 1600000 keys and values");
+}
