@@ -2,8 +2,8 @@
 FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-# hack/dist says why it is linked in this way.
-RUN RUSTFLAGS='-C target-feature=+crt-static' \
+# hack/lib/static.sh says why it is linked in this way.
+RUN RUSTFLAGS='-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs' \
     cargo build --release --locked --bin hostmark --target host-tuple \
     && cp target/*/release/hostmark /hostmark
 

@@ -19,6 +19,14 @@ webhooks:
     sideEffects: None
     rules: &rules
       - {operations: [CREATE], apiGroups: [infrastructure.kedge.faros.sh], apiVersions: [v1alpha1], resources: [applications]}
+  - name: floor.hostmark.dev
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: floor}}
+    clientConfig:
+      service: {name: loopback, namespace: default, port: FLOOR_PORT, path: /stamp}
+      caBundle: CA_BUNDLE
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    rules: *rules
   - name: admit.hostmark.dev
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: one-call}}
     clientConfig:

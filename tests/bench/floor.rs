@@ -1,16 +1,30 @@
 //! The least that a review can cost on hostmark's own TLS and HTTP stack: it reads the body, and
-//! answers "allowed".
+//! answers "allowed". At `/stamp` it is the least that an API server would take for a stamping
+//! webhook: the review's uid, and a fixed patch.
 //!
 //! Usage: `floor ADDR CERT_FILE KEY_FILE`
 
 use anyhow::{Result, bail};
 use axum::{Router, body::Bytes, extract::DefaultBodyLimit, routing::post};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use hostmark_certs::{Files, Resolver};
 use hostmark_webhook::server::{Limits, Listener, Stop};
 use http::header::CONTENT_TYPE;
 use rustls::ServerConfig;
 
 const ALLOWED: &str = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"","allowed":true}}"#;
+
+const PATCH: &str = r#"[{"op":"add","path":"/spec/expose/fqdn","value":"shop-floor.apps.example.com"},{"op":"add","path":"/spec/credentialsSecretName","value":"cloud-credentials-shop"}]"#;
+
+/// An API server writes the request's uid before any other.
+fn stamp(review: &str) -> Option<String> {
+    let (uid, _) = review.split_once(r#""uid":""#)?.1.split_once('"')?;
+    let patch = BASE64_STANDARD.encode(PATCH);
+    Some(ALLOWED.replace(
+        r#""uid":"""#,
+        &format!(r#""uid":"{uid}","patchType":"JSONPatch","patch":"{patch}""#),
+    ))
+}
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -23,8 +37,11 @@ async fn main() -> Result<()> {
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_cert_resolver(std::sync::Arc::new(resolver));
-    let answer = post(async |_: Bytes| ([(CONTENT_TYPE, "application/json")], ALLOWED));
-    let routes = Router::new().route("/", answer).layer(DefaultBodyLimit::disable());
+    let json = || [(CONTENT_TYPE, "application/json")];
+    let routes = Router::new()
+        .route("/", post(async move |_: Bytes| (json(), ALLOWED)))
+        .route("/stamp", post(async move |body: String| (json(), stamp(&body).unwrap_or_default())))
+        .layer(DefaultBodyLimit::disable());
     let listener = Listener::bind(address.parse()?, Limits::default()).await?;
     Ok(tokio::spawn(listener.with_tls(tls).serve(routes, Stop::default())).await?)
 }

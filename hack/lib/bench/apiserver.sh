@@ -3,7 +3,7 @@
 # hack/bench apiserver: dry-run creates through one API server. Each contender has the namespace of
 # its name, so that all stay registered and can take turns request by request.
 
-namespaces=(none native opa one-call two-calls)
+namespaces=(none native floor opa one-call two-calls)
 
 bench_apiserver() {
   local app token api name deadline batch_bytes=0 batch_each=40
@@ -24,6 +24,7 @@ bench_apiserver() {
   token=$(cut -d, -f1 "$work/home.tokens")
   start_hostmark "$hack/../tests/bench/config.yaml"
   start_opa
+  start_floor
   register_contenders
 
   for name in "${namespaces[@]}"; do
@@ -40,10 +41,14 @@ bench_apiserver() {
 }
 
 register_contenders() {
-  local name ours=${url[hostmark]##*:} theirs=${url[opa]##*:}
+  local name port fill
+  fill="s|CA_BUNDLE|$(openssl base64 -A <"$cacert")|"
+  for name in hostmark opa floor; do
+    port=${url[$name]##*:}
+    fill+="; s/${name^^}_PORT/${port%/*}/"
+  done
   for name in "${namespaces[@]}"; do quietly kubectl create namespace "$name"; done
-  sed "s|CA_BUNDLE|$(openssl base64 -A <"$cacert")|; s/HOSTMARK_PORT/${ours%/*}/; s/OPA_PORT/${theirs%/*}/" \
-    "$hack/../tests/bench/admission.yaml" >"$work/admission.yaml"
+  sed "$fill" "$hack/../tests/bench/admission.yaml" >"$work/admission.yaml"
   quietly kubectl create -f "$hack/../manifests/examples/crds.yaml"
   quietly kubectl wait --for condition=Established crd --all
   quietly kubectl create -f "$work/admission.yaml"
@@ -58,18 +63,18 @@ create_url() {
 # create NAMESPACE FILE [CURL_FLAG...]
 create() { post "$(create_url "$1")" "$2" --header "authorization: Bearer $token" "${@:3}"; }
 
-# The stamps must be the contender's own, and each webhook must refuse an app that breaks the rule.
+# The stamps must be the contender's own, and each that checks must refuse an app that breaks the rule.
 admits_rightly() {
   local want got
   case $1 in
     none) want='null null' ;;
-    native) want='shop-native.apps.example.com cloud-credentials-shop' ;;
+    native | floor) want="shop-$1.apps.example.com cloud-credentials-shop" ;;
     *) want="shop-$(printf %s "$1" | sha256sum | cut -c1-12).apps.example.com cloud-credentials-shop" ;;
   esac
   got=$(create "$1" "$app" | jq -r '.spec | "\(.expose.fqdn) \(.credentialsSecretName)"')
   [[ $got == "$want" ]] || die "$1 stamped '$got', not '$want'"
 
-  [[ $1 != none && $1 != native ]] || return 0
+  [[ $1 != @(none|native|floor) ]] || return 0
   jq '.spec.image = "elsewhere/shop"' "$app" >"$work/refused.json"
   got=$(create "$1" "$work/refused.json" --no-fail)
   [[ $got == *'denied the request'*'must come from example/'* ]] || die "$1 did not refuse: $got"

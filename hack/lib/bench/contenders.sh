@@ -5,10 +5,7 @@ declare -A url
 
 # Sets $hostmark and $floor. Call it before open_sandbox, which clears the HOSTMARK_ variables.
 find_binaries() {
-  hostmark=${HOSTMARK_BENCH_BINARY:-$(
-    cargo build --release --locked --manifest-path "${hack:?}/../Cargo.toml" --bins --example floor \
-      --message-format json-render-diagnostics | jq -r 'select(.target.name == "hostmark").executable // empty'
-  )}
+  hostmark=${HOSTMARK_BENCH_BINARY:-$(build_static --bin hostmark --example floor)}
   [[ -f $hostmark && -x $hostmark ]] || die "'$hostmark' is not a program"
   hostmark=$(realpath "$hostmark")
   floor=${hostmark%/*}/examples/floor
@@ -41,7 +38,7 @@ start_opa() {
   port=$(free_ports 1)
   url[opa]=https://127.0.0.1:$port/
   start opa opa run --server --addr "127.0.0.1:$port" --skip-version-check --log-level error \
-    --tls-cert-file "$work/tls.crt" --tls-private-key-file "$work/tls.key" "$hack/../tests/bench/policy.rego"
+    --tls-cert-file "$work/tls.crt" --tls-private-key-file "$work/tls.key" "${hack:?}/../tests/bench/policy.rego"
   await_listener opa
 }
 
