@@ -1,5 +1,7 @@
 //! Calls that look into a cluster and change nothing, for commands that run once.
 
+use std::ops::RangeInclusive;
+
 use http::header::{CONTENT_TYPE, WARNING};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
@@ -7,8 +9,10 @@ use tokio::time::timeout;
 
 use super::{Address, Cluster, Error, Object, address::escaped, calls::DEADLINE};
 
-/// Small, as a page is held twice and an object may be large.
-const PAGE_SIZE: u32 = 100;
+/// A page is held twice, and an object may be large. But etcd counts all the remaining objects for
+/// each page, so a long list of small ones is quadratic in the number of pages.
+const PAGE_BYTES: usize = 2 << 20;
+const PAGE_SIZES: RangeInclusive<usize> = 100..=1000;
 
 #[derive(Deserialize)]
 struct Page {
@@ -21,6 +25,14 @@ struct Page {
 #[serde(default)]
 struct PageMetadata {
     r#continue: String,
+}
+
+impl Page {
+    /// As many as would fit, were they all like the largest here.
+    fn next_size(&self) -> usize {
+        let largest = self.items.iter().map(|item| item.get().len()).max().unwrap_or(PAGE_BYTES);
+        (PAGE_BYTES / largest).clamp(*PAGE_SIZES.start(), *PAGE_SIZES.end())
+    }
 }
 
 /// How an API server answered a create that it was told not to store.
@@ -37,10 +49,10 @@ impl Cluster {
         labels: &str,
         mut visit: impl FnMut(Object, &str),
     ) -> Result<bool, Error> {
-        let mut next = String::new();
+        let (mut next, mut limit) = (String::new(), *PAGE_SIZES.start());
         loop {
             let query = format!(
-                "limit={PAGE_SIZE}&labelSelector={}&continue={}",
+                "limit={limit}&labelSelector={}&continue={}",
                 escaped(labels),
                 escaped(&next)
             );
@@ -54,6 +66,7 @@ impl Cluster {
                     item.get(),
                 );
             }
+            limit = page.next_size();
             next = page.metadata.r#continue;
             if next.is_empty() {
                 return Ok(true);
