@@ -1,4 +1,5 @@
-//! The webhook's side that faces outward: where its certificate comes from, and who trusts it.
+//! The webhook's side that faces a cluster: where its certificate comes from, who trusts it, and
+//! which hosts are taken.
 
 mod hosts;
 mod keeper;

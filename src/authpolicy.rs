@@ -7,6 +7,7 @@
 //!
 //! Work is by model, so an `AuthPolicy` that policies share is only ever updated in place.
 
+mod audience;
 mod config;
 mod document;
 mod expressions;
@@ -28,6 +29,7 @@ use std::{
 };
 
 pub use self::{
+    audience::openshift_authentication,
     config::Config,
     objects::{AUTH_POLICIES, FINALIZER, MODELS, POLICIES, ROUTES},
     offline::review,
@@ -65,6 +67,10 @@ pub struct Controller {
 impl Controller {
     /// The controller, and the workers of its models and of its policies.
     pub fn new(settings: Settings, cluster: Cluster, metrics: Metrics) -> (Self, [Workers; 2]) {
+        if settings.config.caps_authz_ttl() {
+            let cap = settings.config.metadata_ttl();
+            tracing::warn!("authzCacheTTL is capped at metadataCacheTTL, {cap}");
+        }
         // Apart, so that a backlog of statuses never delays a revocation.
         let [(models, model_workers), (policies, policy_workers)] =
             [(); 2].map(|()| Queue::new(metrics.queue_depth(CONTROLLER)));
@@ -77,7 +83,7 @@ impl Controller {
 
     /// Runs for ever.
     pub async fn run(&mut self, workers: [Workers; 2]) {
-        self.settings.config.settle(&self.cluster).await;
+        self.discover_audience().await;
         Box::pin(self.work(workers)).await;
     }
 

@@ -1,5 +1,6 @@
 //! The commands: the only place where the parts are wired together.
 
+mod access;
 pub mod audit;
 pub mod controller;
 pub mod doctor;

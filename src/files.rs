@@ -3,5 +3,5 @@
 mod manifests;
 mod source;
 
-pub use manifests::{Document, Identity, objects_mut};
+pub use manifests::{Document, Identity, objects_mut, of_kind};
 pub use source::Source;

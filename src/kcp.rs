@@ -46,6 +46,6 @@ impl Config {
     pub fn endpoint_slice(&self) -> Address {
         let name =
             self.endpoint_slice.as_deref().unwrap_or("infrastructure.providers.kedge.faros.sh");
-        Resource::built_in("apis.kcp.io/v1alpha1", "apiexportendpointslices").at("", name)
+        Resource::new("apis.kcp.io/v1alpha1", "apiexportendpointslices").at("", name)
     }
 }

@@ -17,6 +17,7 @@ pub mod fuzzing;
 mod idp;
 mod kcp;
 mod oauth;
+mod parse;
 mod process;
 mod reconcile;
 mod release;

@@ -17,7 +17,7 @@ use tokio::{
 
 use self::tasks::Tasks;
 pub use self::{admin::Readiness, lease::Lease};
-use crate::cli;
+use crate::parse;
 
 /// CEL recurses, and unoptimised frames are large. Untouched stack costs no memory.
 const STACK_BYTES: usize = 16 << 20;
@@ -32,7 +32,7 @@ pub struct Args {
         value_name = "ADDR",
         default_value = "0.0.0.0:8080"
     )]
-    #[arg(value_parser = cli::listen_address)]
+    #[arg(value_parser = parse::listen_address)]
     admin_listen: SocketAddr,
 }
 

@@ -44,7 +44,7 @@ use self::{
 };
 use crate::{
     cluster::{Address, Cluster, Resource, Selector, Watch},
-    reconcile::{Cache, Changed, Installation, Key, Metrics, Queue, Workers},
+    reconcile::{Cache, Changed, Installation, Key, Metrics, Queue, RESYNC, Workers},
 };
 
 const CONTROLLER: &str = "shootAuth";
@@ -97,19 +97,30 @@ impl Controller {
     /// Runs for ever.
     pub async fn run(&self, workers: Workers) {
         let work = workers.run(|key, _| async move { self.reconcile(&key).await });
-        tokio::join!(work, self.observe());
+        tokio::join!(work, self.observe(), self.resync());
+    }
+
+    async fn resync(&self) {
+        loop {
+            tokio::time::sleep(RESYNC).await;
+            self.enqueue(|_, _| true);
+        }
     }
 
     async fn observe(&self) {
         let objects = self.objects.follow(
             self.watch(&self.home, AUTHENTICATIONS.all(), Selector::All),
             Authentication::entry,
-            // Any one may win or lose a Shoot to any other.
             |changed| {
+                let mut project = None;
                 if let Changed::One(key) = changed {
                     self.queue.push(key);
+                    project = self.objects.get(key).map(|object| object.project());
                 }
-                self.enqueue(|_, _| true);
+                // It may win or lose a Shoot to any other in its project, if that is still known.
+                self.enqueue(|_, other| {
+                    project.as_ref().is_none_or(|ours| *ours == other.project())
+                });
             },
         );
         let sources = self.sources.iter().map(|(namespace, versions)| {

@@ -6,8 +6,8 @@
 //!  signs: old                                                 signs: new
 //! ```
 //!
-//! No certificate is served before its CA has been in every `caBundle` for a while, and no CA is
-//! dropped until each replica has had ample time to stop serving what it signed.
+//! While the old CA is valid, no certificate is served before its CA has been in every `caBundle`
+//! for a while. No CA is dropped until each replica has had ample time to stop serving what it signed.
 
 use std::{mem, time::Duration};
 

@@ -68,8 +68,7 @@ impl Index {
     fn caches(&self) -> Option<Vec<Arc<Apps>>> {
         let all = self.0.read().unwrap_or_else(PoisonError::into_inner);
         let caches: Vec<_> = all.iter().filter_map(Weak::upgrade).collect();
-        let sees = |cache: &Arc<Apps>| cache.is_current() || cache.is_not_served();
-        (!caches.is_empty() && caches.iter().all(sees)).then_some(caches)
+        (!caches.is_empty() && caches.iter().all(|cache| cache.is_complete())).then_some(caches)
     }
 
     fn holders(&self, host: &str) -> Option<Vec<Holder>> {

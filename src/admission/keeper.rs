@@ -94,7 +94,7 @@ impl Keeper {
                 )?,
             };
             if self.store.write(version, &replacement).await? {
-                tracing::info!("stored a new CA");
+                tracing::info!("stored a fresh set of certificates");
             }
             return Ok(false);
         };

@@ -14,8 +14,8 @@ use crate::cluster::{Address, Cluster, Resource, Watch};
 
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 pub const CONFIGURATIONS: [Resource; 2] = [
-    Resource::built_in(API_VERSION, "mutatingwebhookconfigurations"),
-    Resource::built_in(API_VERSION, "validatingwebhookconfigurations"),
+    Resource::new(API_VERSION, "mutatingwebhookconfigurations"),
+    Resource::new(API_VERSION, "validatingwebhookconfigurations"),
 ];
 
 /// The mutating configuration, and the validating one that may stand beside it.

@@ -1,13 +1,8 @@
 //! The `authPolicy` section of the config.
 
-use std::time::Duration;
-
 use serde::Deserialize;
 
-use crate::{
-    cluster::{Cluster, Resource},
-    config::Name,
-};
+use crate::config::Name;
 
 const DEFAULT_AUDIENCE: &str = "https://kubernetes.default.svc";
 
@@ -68,27 +63,15 @@ impl Config {
         self.authz_cache_ttl.0.min(self.metadata_ttl())
     }
 
-    /// Takes the audience from the cluster if that is an OpenShift with an issuer of its own.
-    pub(super) async fn settle(&mut self, cluster: &Cluster) {
-        if self.authz_ttl() != self.authz_cache_ttl.0 {
-            tracing::warn!("authzCacheTTL is capped at metadataCacheTTL, {}", self.metadata_ttl());
-        }
-        let address =
-            Resource::built_in("config.openshift.io/v1", "authentications").at("", "cluster");
-        while self.audience() == DEFAULT_AUDIENCE {
-            match cluster.get(&address).await {
-                Ok(found) => {
-                    let issuer =
-                        found.and_then(|found| found.spec.get("serviceAccountIssuer").parse());
-                    self.audience = issuer.unwrap_or_default();
-                    break;
-                }
-                Err(error) if matches!(error.code(), Some(403 | 404)) => break,
-                // A guess would rewrite every AuthPolicy, and lock all tokens out until a restart.
-                Err(error) => tracing::warn!(%error, "cannot tell yet whether this is OpenShift"),
-            }
-            tokio::time::sleep(Duration::from_secs(2)).await;
-        }
-        tracing::info!(audience = self.audience(), "reviewing tokens for this audience");
+    pub fn caps_authz_ttl(&self) -> bool {
+        self.authz_ttl() != self.authz_cache_ttl.0
+    }
+
+    pub fn has_default_audience(&self) -> bool {
+        self.audience() == DEFAULT_AUDIENCE
+    }
+
+    pub(super) fn set_audience(&mut self, audience: String) {
+        self.audience = audience;
     }
 }

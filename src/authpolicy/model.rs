@@ -31,7 +31,7 @@ impl Controller {
         let Plan { write, mut standing, .. } =
             self.planner().plan(model, self.world.output_of(model).as_deref());
         // With its watch blind, only a live read can show that an AuthPolicy needs no revocation.
-        let unseen = !self.world.outputs.is_current() && !self.world.outputs.is_not_served();
+        let unseen = !self.world.outputs.is_complete();
         let mut result = Ok(Next::Rest);
         if (write.is_some() || unseen) && model.is_possible() {
             match self.write(model).await {

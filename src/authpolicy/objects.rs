@@ -15,11 +15,10 @@ use crate::{
     reconcile::{Claim, Condition, Installation, Key},
 };
 
-pub const POLICIES: Resource =
-    Resource::built_in("maas.opendatahub.io/v1alpha1", "maasauthpolicies");
-pub const MODELS: Resource = Resource::built_in("maas.opendatahub.io/v1alpha1", "maasmodelrefs");
-pub const ROUTES: Resource = Resource::built_in("gateway.networking.k8s.io/v1", "httproutes");
-pub const AUTH_POLICIES: Resource = Resource::built_in("kuadrant.io/v1", "authpolicies");
+pub const POLICIES: Resource = Resource::new("maas.opendatahub.io/v1alpha1", "maasauthpolicies");
+pub const MODELS: Resource = Resource::new("maas.opendatahub.io/v1alpha1", "maasmodelrefs");
+pub const ROUTES: Resource = Resource::new("gateway.networking.k8s.io/v1", "httproutes");
+pub const AUTH_POLICIES: Resource = Resource::new("kuadrant.io/v1", "authpolicies");
 
 pub const FINALIZER: &str = "maas.opendatahub.io/authpolicy-cleanup";
 pub const CONDITION: &str = "Ready";
@@ -103,7 +102,7 @@ impl Policy {
             name: object.name().to_owned(),
             generation: object.metadata.generation,
             terminating: object.is_terminating(),
-            has_finalizer: object.finalizers().iter().any(|name| name == FINALIZER),
+            has_finalizer: object.has_finalizer(FINALIZER),
             models: object.spec.get("modelRefs").parse().unwrap_or_default(),
             // An empty name would match a caller that has none.
             users: users.into_iter().filter(|name| !name.is_empty()).collect(),

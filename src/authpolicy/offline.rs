@@ -1,6 +1,6 @@
 //! The controller's own plan, on manifests instead of a cluster.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -11,14 +11,14 @@ use super::{
     standing::Fault,
     world::World,
 };
-use crate::{cluster::Object, files::Identity, reconcile::Installation};
+use crate::{files, reconcile::Installation};
 
 #[derive(Default)]
-pub struct Preview {
+pub struct Review {
     pub manifests: Vec<Value>,
     pub warnings: Vec<String>,
     /// What would make a policy `Failed`.
-    pub failures: Vec<String>,
+    pub faults: Vec<String>,
 }
 
 /// What the CRD would demand. In a cluster, the API server has already seen to it.
@@ -37,34 +37,26 @@ pub fn review(
     namespace: &str,
     config: &Config,
     installation: &Installation,
-) -> Result<Preview> {
-    let of_kind = |group, kind, namespace: &str| -> Result<Vec<Object>> {
-        let read = |manifest: &Value| {
-            let identity = Identity::of(manifest);
-            (identity.group_and_version().0 == group && identity.kind == kind).then(|| {
-                Object::of_manifest(manifest, namespace).with_context(|| identity.to_string())
-            })
-        };
-        manifests.iter().filter_map(read).collect()
-    };
-    let mut preview = Preview::default();
+) -> Result<Review> {
+    let of_kind = |group, kind, namespace| files::of_kind(manifests, group, kind, namespace);
+    let mut review = Review::default();
     let home = config.policy_namespace();
     let (policies, elsewhere): (Vec<_>, Vec<_>) =
         of_kind("maas.opendatahub.io", "MaaSAuthPolicy", home)?
             .into_iter()
             .partition(|policy| policy.namespace() == home);
-    preview.warnings.extend(elsewhere.iter().map(|policy| {
+    review.warnings.extend(elsewhere.iter().map(|policy| {
         format!("MaaSAuthPolicy {:?} is ignored: it is not in {home}", policy.name())
     }));
     if policies.is_empty() {
-        return Ok(preview);
+        return Ok(review);
     }
 
     for policy in
         policies.iter().filter(|policy| policy.spec.get("subjects").parse::<Subjects>().is_none())
     {
         let cure = "write users as a list of strings, and groups as a list of {name: ...}";
-        preview.failures.push(format!(
+        review.faults.push(format!(
             "MaaSAuthPolicy {:?}: spec.subjects is malformed; {cure}",
             policy.name()
         ));
@@ -84,15 +76,13 @@ pub fn review(
     for (name, _) in
         policies.iter().map(Policy::entry).filter(|(_, policy)| policy.models.is_empty())
     {
-        preview
-            .failures
-            .push(format!("MaaSAuthPolicy {name:?} names no model; set spec.modelRefs"));
+        review.faults.push(format!("MaaSAuthPolicy {name:?} names no model; set spec.modelRefs"));
     }
     for model in world.all_models() {
         let plan = Planner { world: &world, config, installation }
             .plan(&model, world.output_of(&model).as_deref());
         if let Some(Write::Put(document)) = plan.write {
-            preview.manifests.push(document.manifest(&model));
+            review.manifests.push(document.manifest(&model));
         }
         for policy in plan.standing.considered.keys() {
             let Some(fault) =
@@ -100,10 +90,9 @@ pub fn review(
             else {
                 continue;
             };
-            let list =
-                if fault.is_pending() { &mut preview.warnings } else { &mut preview.failures };
+            let list = if fault.is_pending() { &mut review.warnings } else { &mut review.faults };
             list.push(format!("MaaSAuthPolicy {policy:?}: {}", fault.explain(&model).1));
         }
     }
-    Ok(preview)
+    Ok(review)
 }

@@ -1,6 +1,5 @@
 //! One pass over one `MaaSAuthPolicy`: its finalizer and its status.
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
@@ -56,9 +55,7 @@ impl Controller {
         let Some(object) = self.cluster.get(&address).await? else { return Ok(()) };
         let policy = Policy::entry(&object).1;
         if policy.has_finalizer != present && policy.terminating != present {
-            self.cluster
-                .patch(&address, object.version(), object.finalizer_patch(FINALIZER, present))
-                .await?;
+            self.cluster.set_finalizer(&address, &object, FINALIZER, present).await?;
         }
         Ok(())
     }
@@ -86,8 +83,7 @@ impl Controller {
             && let (_, policy) = Policy::entry(&object)
             && let Some((verdict, summary)) = self.news(&policy)
         {
-            let mut changes = verdict.patch(&object, CONDITION, Timestamp::now());
-            json_patch::merge(&mut changes["status"], &summary);
+            let changes = Verdict::patch([(CONDITION, &verdict)], &summary, &object);
             self.cluster.patch_status(&address, object.version(), changes).await?;
             // Every change passes through NotEnforced on its way to being enforced.
             if verdict.is_worse_than(policy.condition.as_ref()) && verdict.reason != "NotEnforced" {

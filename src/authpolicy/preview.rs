@@ -8,7 +8,7 @@ use crate::reconcile::{Intent, Verb, once_listed};
 impl Controller {
     pub async fn preview(&mut self) -> Result<Vec<Intent>> {
         once_listed(Box::pin(self.follow()), self.world.listed()).await?;
-        self.settings.config.settle(&self.cluster).await;
+        self.discover_audience().await;
         let (home, mut intents) = (&self.cluster.name, Vec::new());
         for model in self.world.all_models() {
             let (existing, address) = (self.world.output_of(&model), model.output());

@@ -5,7 +5,8 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Controller,
-    objects::{ModelKey, Output, POLICIES, Policy, Slot},
+    objects::{ModelKey, Output, POLICIES, Policy},
+    world::World,
 };
 use crate::{cluster::Error, reconcile::Suspects};
 
@@ -14,8 +15,8 @@ impl Controller {
         let mut suspects = Suspects::new(self.settings.orphan_grace);
         loop {
             sleep(suspects.interval()).await;
-            let outputs =
-                self.world.outputs.range(&Slot::default(), |_| self.world.policies.is_current());
+            let World { policies, outputs, .. } = &self.world;
+            let outputs = if policies.is_current() { outputs.all() } else { Vec::new() };
             let orphans = outputs.iter().filter_map(|(slot, output)| {
                 slot.model().filter(|model| self.is_orphan(model, output))
             });

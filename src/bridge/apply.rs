@@ -79,9 +79,9 @@ impl Reconciler<'_> {
     }
 
     async fn set_finalizer(&self, object: &Object, present: bool) -> Result<Object, Halt> {
-        let changes = object.finalizer_patch(self.settings.config.finalizer(), present);
-        let patched =
-            self.home.patch(&self.watched.address(self.key), object.version(), changes).await;
+        let (address, finalizer) =
+            (self.watched.address(self.key), self.settings.config.finalizer());
+        let patched = self.home.set_finalizer(&address, object, finalizer, present).await;
         patched.map_err(|error| match error.code() {
             None | Some(404 | 409) => Halt::Retry(error),
             Some(code) => {

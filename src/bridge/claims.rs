@@ -10,7 +10,7 @@ use crate::{
     reconcile::Cache,
 };
 
-pub const BINDINGS: Resource = Resource::built_in("apis.kcp.io/v1alpha2", "apibindings");
+pub const BINDINGS: Resource = Resource::new("apis.kcp.io/v1alpha2", "apibindings");
 
 /// By tenant and the binding's name.
 pub type Claims = Cache<(String, String), bool>;

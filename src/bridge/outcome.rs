@@ -99,7 +99,7 @@ impl Outcome {
             Self::HostNotValid => ("HostNotValid", "platform sign-on needs a host that hostmark gave this app; expose it, or move it with the annotation hostmark.dev/rehost".to_owned()),
             Self::ProviderUnreachable => ("ProviderUnreachable", format!("a call to the platform's identity provider failed; hostmark keeps trying, and if this lasts, {ask} check its log")),
             Self::UnknownMode => {
-                ("UnknownMode", "oidc.mode is not understood; set it to none or byo".to_owned())
+                ("UnknownMode", "oidc.mode is not understood; set it to none, byo or platform".to_owned())
             }
             Self::SourceMissing => (
                 "SourceMissing",

@@ -106,7 +106,8 @@ impl Reconciler<'_> {
                     .await
                 }
                 Step::RedirectClient(redirect) => dex.set_redirect(&id, redirect).await,
-                _ => dex.delete(&id).await,
+                Step::DeleteClient => dex.delete(&id).await,
+                _ => Ok(()),
             }
         };
         tell.await.map_err(|error| self.provider_fault(&error))

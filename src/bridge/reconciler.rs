@@ -1,6 +1,5 @@
 //! One pass over one instance: observe, plan, apply, report.
 
-use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
@@ -56,29 +55,14 @@ impl<'a> Reconciler<'a> {
             return Next::Rest;
         };
 
-        let (outcome, next) = match this.reconcile(&instance).await {
-            Ok(outcome) => {
-                let reason = outcome
-                    .verdict(key, &instance, settings)
-                    .map_or("Released", |verdict| verdict.reason);
-                // While the runtime cluster is known to be down, its return is what wakes us.
-                (
-                    reason,
-                    if outcome.needs_retry() && *bridge.runtime_up.borrow() {
-                        Next::Retry
-                    } else {
-                        Next::Rest
-                    },
-                )
-            }
-            Err(error) if error.is_conflict() => ("Retried", Next::Retry),
-            Err(error) => {
-                tracing::warn!(instance = %key, %error, "cannot reconcile");
-                ("Failed", Next::Retry)
-            }
-        };
-        bridge.metrics.reconciled(CONTROLLER, outcome);
-        next
+        let result = this.reconcile(&instance).await.map(|outcome| {
+            let verdict = outcome.verdict(key, &instance, settings);
+            // While the runtime cluster is known to be down, its return is what wakes us.
+            let retry = outcome.needs_retry() && *bridge.runtime_up.borrow();
+            let next = if retry { Next::Retry } else { Next::Rest };
+            (verdict.map_or("Released", |verdict| verdict.reason), next)
+        });
+        bridge.metrics.finished_as(CONTROLLER, key, result)
     }
 
     /// How it stands, if the caches show that nothing is due.
@@ -113,7 +97,7 @@ impl<'a> Reconciler<'a> {
     async fn report(&self, outcome: &Outcome, object: &Object) -> Result<(), Error> {
         let instance = Instance::read(object, self.watched.kind(self.bridge), self.settings);
         let Some(verdict) = self.news(outcome, &instance) else { return Ok(()) };
-        let changes = verdict.patch(object, CONDITION, Timestamp::now());
+        let changes = Verdict::patch([(CONDITION, &verdict)], &(), object);
         self.home.patch_status(&self.watched.address(self.key), object.version(), changes).await?;
         tracing::info!(instance = %self.key, reason = verdict.reason, "{CONDITION} is {}", verdict.holds);
         if verdict.is_worse_than(instance.condition.as_ref()) {

@@ -180,10 +180,7 @@ impl Shard {
         let namespace =
             |key: &Key| bridge.settings.config.runtime_namespace(key, bridge.settings.tenancy);
         let claims = |instance: &Instance| instance.wants_copy() || instance.has_finalizer;
-        !self
-            .kinds
-            .iter()
-            .all(|watched| watched.instances.is_current() || watched.instances.is_not_served())
+        !self.kinds.iter().all(|watched| watched.instances.is_complete())
             || self.matching(&Key::first(&key.tenant, &key.name)).any(|(other, instance)| {
                 *other != *key && claims(&instance) && namespace(&other) == namespace(key)
             })

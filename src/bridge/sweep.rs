@@ -25,7 +25,7 @@ impl Bridge {
                 || shards.iter().filter_map(|shard| Some(&shard.watched(owner)?.instances));
             caches().any(Cache::is_current) && caches().all(|cache| cache.get(owner).is_none())
         };
-        let copies = self.copies.range(&Default::default(), |_| self.copies.is_current());
+        let copies = if self.copies.is_current() { self.copies.all() } else { Vec::new() };
         copies
             .into_iter()
             .filter(|(key, copy)| !copy.terminating && unseen(&key.0))

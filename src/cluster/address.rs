@@ -20,14 +20,14 @@ pub struct Resource {
 }
 
 impl Resource {
-    pub const CONFIG_MAPS: Self = Self::built_in("v1", "configmaps");
-    pub const DEPLOYMENTS: Self = Self::built_in("apps/v1", "deployments");
-    pub const EVENTS: Self = Self::built_in("v1", "events");
-    pub const LEASES: Self = Self::built_in("coordination.k8s.io/v1", "leases");
-    pub const NAMESPACES: Self = Self::built_in("v1", "namespaces");
-    pub const SECRETS: Self = Self::built_in("v1", "secrets");
+    pub const CONFIG_MAPS: Self = Self::new("v1", "configmaps");
+    pub const DEPLOYMENTS: Self = Self::new("apps/v1", "deployments");
+    pub const EVENTS: Self = Self::new("v1", "events");
+    pub const LEASES: Self = Self::new("coordination.k8s.io/v1", "leases");
+    pub const NAMESPACES: Self = Self::new("v1", "namespaces");
+    pub const SECRETS: Self = Self::new("v1", "secrets");
 
-    pub const fn built_in(api_version: &'static str, plural: &'static str) -> Self {
+    pub const fn new(api_version: &'static str, plural: &'static str) -> Self {
         Self { api_version: Cow::Borrowed(api_version), plural: Cow::Borrowed(plural) }
     }
 

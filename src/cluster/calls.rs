@@ -172,6 +172,17 @@ impl Cluster {
         self.write(Method::PATCH, address, AS_HOSTMARK, MERGE_PATCH, &json!({})).await
     }
 
+    /// Adds or removes one finalizer of the object as it was seen, and keeps the others.
+    pub async fn set_finalizer(
+        &self,
+        address: &Address,
+        seen: &Object,
+        finalizer: &str,
+        present: bool,
+    ) -> Result<Object, Error> {
+        self.patch(address, seen.version(), seen.finalizer_patch(finalizer, present)).await
+    }
+
     /// Takes a finalizer off, in a way that tells the webhook not to put it back.
     pub async fn release(
         &self,

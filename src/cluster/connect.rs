@@ -3,6 +3,7 @@
 use std::{
     fs,
     hash::{DefaultHasher, Hash, Hasher},
+    io::ErrorKind,
     path::PathBuf,
     time::Duration,
 };
@@ -64,10 +65,35 @@ impl Cluster {
     }
 }
 
+/// Where credentials come from. It is chosen once, so that a file which breaks later cannot move a
+/// running process to another cluster.
+enum Origin {
+    File(PathBuf),
+    /// Wherever kubectl would look.
+    Kubectl,
+    /// kube rereads a pod's token by itself, long before it expires.
+    Pod,
+}
+
+impl Origin {
+    fn choose(kubeconfig: Option<PathBuf>) -> Self {
+        let has_none = || match Kubeconfig::read() {
+            Err(KubeconfigError::FindPath) => true,
+            Err(KubeconfigError::ReadConfig(error, _)) => error.kind() == ErrorKind::NotFound,
+            _ => false,
+        };
+        match kubeconfig {
+            Some(path) => Self::File(path),
+            None if has_none() && Config::incluster().is_ok() => Self::Pod,
+            None => Self::Kubectl,
+        }
+    }
+}
+
 /// The way into one cluster.
 pub struct Access {
     name: String,
-    kubeconfig: Option<PathBuf>,
+    origin: Origin,
     fingerprint: u64,
     connection: watch::Sender<Connection>,
     /// The context's namespace, or the pod's.
@@ -77,15 +103,16 @@ pub struct Access {
 impl Access {
     /// Without a file, looks where kubectl would, and then for a pod's service account.
     pub async fn open(name: &str, kubeconfig: Option<PathBuf>) -> Result<Self> {
+        let origin = Origin::choose(kubeconfig);
         let open = async {
-            let (config, fingerprint) = load(kubeconfig.as_ref()).await?;
+            let (config, fingerprint) = load(&origin).await?;
             anyhow::Ok((config.default_namespace.clone(), fingerprint, Connection::open(config)?))
         };
         let (namespace, fingerprint, connection) =
             open.await.with_context(|| format!("no way into the {name} cluster"))?;
         Ok(Self {
             name: name.to_owned(),
-            kubeconfig,
+            origin,
             fingerprint,
             connection: watch::Sender::new(connection),
             namespace,
@@ -120,7 +147,7 @@ impl Access {
     }
 
     async fn reload(&mut self) -> Result<()> {
-        let (config, fingerprint) = load(self.kubeconfig.as_ref()).await?;
+        let (config, fingerprint) = load(&self.origin).await?;
         if fingerprint != self.fingerprint {
             self.connection.send_replace(Connection::open(config)?);
             self.fingerprint = fingerprint;
@@ -130,40 +157,45 @@ impl Access {
     }
 }
 
-async fn load(path: Option<&PathBuf>) -> Result<(Config, u64)> {
+async fn load(origin: &Origin) -> Result<(Config, u64)> {
     let mut hasher = DefaultHasher::new();
-    let mut config = match path.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
-        Ok(kubeconfig) => {
-            // A `Value` hashes alike in whatever order its maps were filled.
-            serde_json::to_value(&kubeconfig)?.hash(&mut hasher);
-            let config =
-                Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
-            let auth = &config.auth_info;
-            for file in
-                [&auth.token_file, &auth.client_certificate, &auth.client_key].into_iter().flatten()
-            {
-                fs::read(file).with_context(|| format!("cannot read {file}"))?.hash(&mut hasher);
-            }
-            config
+    let mut config = match origin {
+        Origin::File(path) => resolve(Kubeconfig::read_from(path), "", &mut hasher).await?,
+        Origin::Kubectl => {
+            let cure = "; pass --kubeconfig, or set KUBECONFIG";
+            resolve(Kubeconfig::read(), cure, &mut hasher).await?
         }
-        // kube rereads a pod's token by itself, long before it expires.
-        Err(_)
-            if path.is_none()
-                && let Ok(in_cluster) = Config::incluster() =>
-        {
-            in_cluster
-        }
-        // The parser's own message would quote the file, token and all.
-        Err(KubeconfigError::Parse(_)) => {
-            return Err(anyhow!("the kubeconfig is not valid YAML, or not a kubeconfig"));
-        }
-        Err(error) => return Err(anyhow!("{error}; pass --kubeconfig, or set KUBECONFIG")),
+        Origin::Pod => Config::incluster()?,
     };
     config.root_cert.hash(&mut hasher);
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     // Its retries add up to minutes. Callers retry, each with its own backoff.
     config.default_retry = false;
     Ok((config, hasher.finish()))
+}
+
+/// Feeds `hasher` with all that the result rests on.
+async fn resolve(
+    read: Result<Kubeconfig, KubeconfigError>,
+    cure: &str,
+    hasher: &mut DefaultHasher,
+) -> Result<Config> {
+    let kubeconfig = read.map_err(|error| match error {
+        // The parser's own message would quote the file, token and all.
+        KubeconfigError::Parse(_) => {
+            anyhow!("the kubeconfig is not valid YAML, or not a kubeconfig")
+        }
+        error => anyhow!("{error}{cure}"),
+    })?;
+    // A `Value` hashes alike in whatever order its maps were filled.
+    serde_json::to_value(&kubeconfig)?.hash(hasher);
+    let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+    let auth = &config.auth_info;
+    for file in [&auth.token_file, &auth.client_certificate, &auth.client_key].into_iter().flatten()
+    {
+        fs::read(file).with_context(|| format!("cannot read {file}"))?.hash(hasher);
+    }
+    Ok(config)
 }
 
 #[cfg(test)]
@@ -173,6 +205,14 @@ mod tests {
 
     use super::*;
     use crate::cluster::Resource;
+
+    #[tokio::test]
+    async fn a_named_file_that_is_missing_is_not_blamed_on_the_home_flag() {
+        let error = Access::open("runtime", Some("/no/such/file".into())).await.err().unwrap();
+        let text = format!("{error:#}");
+        assert!(text.contains("the runtime cluster") && text.contains("/no/such/file"), "{text}");
+        assert!(!text.contains("--kubeconfig"), "{text}");
+    }
 
     #[tokio::test]
     async fn past_its_fence_a_cluster_sends_no_write() {

@@ -112,7 +112,7 @@ impl Object {
     }
 
     /// The merge patch that adds or removes one finalizer and keeps the others.
-    pub fn finalizer_patch(&self, ours: &str, present: bool) -> Value {
+    pub(super) fn finalizer_patch(&self, ours: &str, present: bool) -> Value {
         let others = self.finalizers().iter().map(String::as_str).filter(|name| *name != ours);
         json!({"metadata": {"finalizers": others.chain(present.then_some(ours)).collect::<Vec<_>>()}})
     }

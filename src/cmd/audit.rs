@@ -8,10 +8,9 @@ use std::{
 use anyhow::Result;
 use clap::ValueEnum;
 
-use super::BadUsage;
+use super::{BadUsage, access};
 use crate::{
     audit::{Audit, Finding, Report},
-    cli,
     config::Config,
 };
 
@@ -31,7 +30,7 @@ pub struct Args {
     #[arg(long, short, env = "HOSTMARK_AUDIT_OUTPUT", default_value = "table")]
     output: Format,
     #[command(flatten)]
-    visit: cli::Visit,
+    visit: access::Visit,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -8,11 +8,11 @@ use anyhow::{Result, anyhow};
 use prometheus_client::{metrics::gauge::Gauge, registry::Registry};
 
 use self::assembly::{Controllers, Wiring};
-use super::BadUsage;
+use super::{BadUsage, access};
 use crate::{
-    cli,
     cluster::{Health, Resource},
     config::Config,
+    parse,
     process::{self, Lease, Process},
     reconcile::Metrics,
 };
@@ -26,9 +26,9 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
-    home: cli::Home,
+    home: access::Home,
     #[command(flatten)]
-    runtime: cli::Runtime,
+    runtime: access::Runtime,
     /// List what each controller would create, change and delete, and exit
     #[arg(long, env = "HOSTMARK_DRY_RUN")]
     dry_run: bool,
@@ -42,19 +42,19 @@ pub struct Args {
         value_name = "NAME",
         default_value = "hostmark-controller"
     )]
-    #[arg(value_parser = cli::object_name)]
+    #[arg(value_parser = parse::object_name)]
     lease_name: String,
     /// How long a successor waits for a leader that has fallen silent
     #[arg(long, env = "HOSTMARK_LEASE_DURATION", value_name = "TIME", default_value = "15s")]
-    #[arg(value_parser = cli::duration_from(3))]
+    #[arg(value_parser = parse::duration_from(3))]
     lease_duration: Duration,
     /// How long an output must have been without its owner before it is swept
     #[arg(long, env = "HOSTMARK_ORPHAN_GRACE", value_name = "TIME", default_value = "5m")]
-    #[arg(value_parser = cli::duration_from(1))]
+    #[arg(value_parser = parse::duration_from(1))]
     orphan_grace: Duration,
     /// How often each watch is renewed, which also finds one that has gone silent
     #[arg(long, env = "HOSTMARK_WATCH_RENEWAL", value_name = "TIME", default_value = "1m")]
-    #[arg(value_parser = cli::duration_from(1))]
+    #[arg(value_parser = parse::duration_from(1))]
     watch_renewal: Duration,
     #[command(flatten)]
     process: process::Args,

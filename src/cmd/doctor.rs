@@ -4,7 +4,8 @@ use std::{process::ExitCode, time::Duration};
 
 use anyhow::Result;
 
-use crate::{cli, config::Config, doctor::Doctor};
+use super::access;
+use crate::{config::Config, doctor::Doctor, parse};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -15,14 +16,14 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
-    visit: cli::Visit,
+    visit: access::Visit,
     #[command(flatten)]
-    runtime: cli::Runtime,
+    runtime: access::Runtime,
     #[command(flatten)]
-    name: cli::ChartName,
+    name: access::ChartName,
     /// How long an object may be terminating before it counts as stuck
     #[arg(long, env = "HOSTMARK_STUCK_AFTER", value_name = "TIME", default_value = "5m")]
-    #[arg(value_parser = cli::duration_from(0))]
+    #[arg(value_parser = parse::duration_from(0))]
     stuck_after: Duration,
 }
 

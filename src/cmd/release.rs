@@ -4,9 +4,8 @@ use std::{io, process::ExitCode};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::BadUsage;
+use super::{BadUsage, access};
 use crate::{
-    cli,
     cluster::{Cluster, Resource},
     config::Config,
     process::Lease,
@@ -31,11 +30,11 @@ pub struct Args {
     #[arg(long, short, env = "HOSTMARK_YES")]
     yes: bool,
     #[command(flatten)]
-    visit: cli::Visit,
+    visit: access::Visit,
     #[command(flatten)]
-    runtime: cli::Runtime,
+    runtime: access::Runtime,
     #[command(flatten)]
-    name: cli::ChartName,
+    name: access::ChartName,
 }
 
 pub async fn run(args: Args, config: Config) -> Result<ExitCode> {

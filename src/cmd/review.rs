@@ -69,13 +69,13 @@ pub fn run(args: &Args, config: &Config) -> Result<ExitCode> {
         .map(|object| object.clone())
         .collect();
     let namespace = args.tenant.as_deref().unwrap_or("default");
-    let mut preview =
+    let mut found =
         authpolicy::review(&objects, namespace, &config.auth_policy, &config.installation)
             .map_err(BadUsage)?;
     let findings = shootauth::review(&documents, &objects, namespace).map_err(BadUsage)?;
-    preview.warnings.extend(findings.warnings);
-    preview.failures.extend(findings.faults);
-    preview.warnings.extend(objects.iter().filter_map(|object| near_miss(object, config)));
+    found.warnings.extend(findings.warnings);
+    found.faults.extend(findings.faults);
+    found.warnings.extend(objects.iter().filter_map(|object| near_miss(object, config)));
     // Only apps need a base domain.
     let for_webhook =
         |object: &Value| is_review(object) || Identity::of(object).among(&config.kinds).is_some();
@@ -86,7 +86,7 @@ pub fn run(args: &Args, config: &Config) -> Result<ExitCode> {
         .transpose()
         .map_err(BadUsage)?;
 
-    let (mut all_admitted, mut printed) = (preview.failures.is_empty(), Vec::new());
+    let (mut all_admitted, mut printed) = (found.faults.is_empty(), Vec::new());
     for mut document in documents {
         let (admitted, text) = match &reviewer {
             Some(reviewer) => reviewer.answer(&mut document, args.output)?,
@@ -95,10 +95,10 @@ pub fn run(args: &Args, config: &Config) -> Result<ExitCode> {
         all_admitted &= admitted;
         printed.extend(text);
     }
-    for manifest in &preview.manifests {
+    for manifest in &found.manifests {
         printed.push(args.output.render(manifest)?);
     }
-    for (level, lines) in [("warning", &preview.warnings), ("fault", &preview.failures)] {
+    for (level, lines) in [("warning", &found.warnings), ("fault", &found.faults)] {
         for line in lines {
             eprintln!("{level}: {line}");
         }

@@ -12,12 +12,12 @@ use hostmark_webhook::{
     server::{self, Limits},
 };
 
-use super::BadUsage;
+use super::{BadUsage, access};
 use crate::{
     admission::index_hosts,
-    cli,
     cluster::{Cluster, Health},
     config::Config,
+    parse,
     process::{self, Process},
 };
 
@@ -31,17 +31,17 @@ Examples:
 pub struct Args {
     /// Where to serve reviews, over TLS
     #[arg(long, env = "HOSTMARK_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:9443")]
-    #[arg(value_parser = cli::listen_address)]
+    #[arg(value_parser = parse::listen_address)]
     listen: SocketAddr,
     #[command(flatten)]
     process: process::Args,
     /// How long to keep accepting after SIGTERM
     #[arg(long, env = "HOSTMARK_SHUTDOWN_GRACE", value_name = "TIME", default_value = "5s")]
-    #[arg(value_parser = cli::duration_from(0))]
+    #[arg(value_parser = parse::duration_from(0))]
     shutdown_grace: Duration,
     /// The time allowed for each of a handshake, a header and a body
     #[arg(long, env = "HOSTMARK_READ_TIMEOUT", value_name = "TIME", default_value = "5s")]
-    #[arg(value_parser = cli::duration_from(1))]
+    #[arg(value_parser = parse::duration_from(1))]
     read_timeout: Duration,
     /// Beyond this many connections, the one longest without a request is closed
     #[arg(long, env = "HOSTMARK_MAX_CONNECTIONS", value_name = "N", default_value = "1000")]
@@ -51,7 +51,7 @@ pub struct Args {
     #[arg(value_parser = value_parser!(u16).range(16..))]
     max_in_flight_mib: u16,
     #[command(flatten)]
-    home: cli::Home,
+    home: access::Home,
     #[command(flatten)]
     tls: tls::Args,
 }

@@ -118,8 +118,21 @@ fn lasts(certificate: &CertificateDer<'_>) -> Result<Timestamp> {
         (parsed.validity().not_before.timestamp(), parsed.validity().not_after.timestamp());
     let (notice, expiry) = (
         ((end - start) / LAST_PART_OF_LIFE).min(MOST_NOTICE_SECONDS),
-        Timestamp::from_second(end)?,
+        Timestamp::from_second(end.min(Timestamp::MAX.as_second()))?,
     );
     ensure!(Timestamp::now().as_second() + notice < end, "it expires at {expiry}; {RENEW}");
     Ok(expiry)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_certificate_with_no_end_lasts() {
+        let mut params = rcgen::CertificateParams::default();
+        params.not_after = rcgen::date_time_ymd(9999, 12, 31);
+        let certificate = params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap();
+        assert!(lasts(certificate.der()).unwrap().to_string().starts_with("9999-12-"));
+    }
 }

@@ -177,6 +177,8 @@ impl Doctor<'_> {
             at_home.push(need(READ, authpolicy::MODELS.all()));
             at_home.push(need("list watch", authpolicy::ROUTES.all()));
             at_home.push(need(KEEP, authpolicy::AUTH_POLICIES.all()));
+            let asks = config.auth_policy.has_default_audience();
+            at_home.extend(asks.then(|| need("get", authpolicy::openshift_authentication())));
         }
         if config.oauth.enabled {
             at_home
@@ -194,7 +196,7 @@ impl Doctor<'_> {
 pub async fn check(cluster: &Cluster, account: Option<&str>, needs: &[Need]) -> Result<Finding> {
     let plural =
         if account.is_some() { "subjectaccessreviews" } else { "selfsubjectaccessreviews" };
-    let reviews = Resource::built_in(REVIEWS, plural).all();
+    let reviews = Resource::new(REVIEWS, plural).all();
     let mut lacking = Vec::new();
     for Need { verbs, address, subresource } in needs {
         for verb in verbs.split(' ') {

@@ -11,9 +11,9 @@ use crate::{
     site::Site,
 };
 
-const CRDS: Resource = Resource::built_in("apiextensions.k8s.io/v1", "customresourcedefinitions");
-const EXPORTS: Resource = Resource::built_in("apis.kcp.io/v1alpha2", "apiexports");
-const KCP_SCHEMAS: Resource = Resource::built_in("apis.kcp.io/v1alpha1", "apiresourceschemas");
+const CRDS: Resource = Resource::new("apiextensions.k8s.io/v1", "customresourcedefinitions");
+const EXPORTS: Resource = Resource::new("apis.kcp.io/v1alpha2", "apiexports");
+const KCP_SCHEMAS: Resource = Resource::new("apis.kcp.io/v1alpha1", "apiresourceschemas");
 
 /// The configured version of a CRD, or of kcp's `APIResourceSchema`.
 pub struct Schema {

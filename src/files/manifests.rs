@@ -2,11 +2,27 @@
 
 use std::{fmt, path::PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use hostmark_webhook::Kind;
 use serde_json::Value;
 
 use super::Source;
+use crate::cluster::Object;
+
+/// The manifests of one group and kind. Those without a namespace are taken to be in `namespace`.
+pub fn of_kind(
+    manifests: &[Value],
+    group: &str,
+    kind: &str,
+    namespace: &str,
+) -> Result<Vec<Object>> {
+    let read = |manifest: &Value| {
+        let identity = Identity::of(manifest);
+        (identity.group_and_version().0 == group && identity.kind == kind)
+            .then(|| Object::of_manifest(manifest, namespace).with_context(|| identity.to_string()))
+    };
+    manifests.iter().filter_map(read).collect()
+}
 
 /// One object, or a `List` of them.
 pub struct Document {

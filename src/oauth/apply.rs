@@ -46,10 +46,10 @@ impl Live<'_> {
         let gitlab = || gitlab.ok_or_else(cluster::Error::out_of_date);
         match step {
             Step::AddFinalizer | Step::RemoveFinalizer => {
-                let changes =
-                    self.object.finalizer_patch(FINALIZER, matches!(step, Step::AddFinalizer));
                 let address = CLIENTS.at(self.object.namespace(), self.object.name());
-                self.object = self.cluster.patch(&address, self.object.version(), changes).await?;
+                let present = matches!(step, Step::AddFinalizer);
+                self.object =
+                    self.cluster.set_finalizer(&address, &self.object, FINALIZER, present).await?;
             }
             Step::Create => self.create(gitlab()?).await?,
             Step::Renew(application) => {

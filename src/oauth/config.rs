@@ -9,9 +9,9 @@ use serde::Deserialize;
 
 use super::kind::Spec;
 use crate::{
-    cli::duration_from,
     config::{Name, checked_string},
     idp::Providers,
+    parse::duration_from,
 };
 
 #[derive(Clone, Default, Deserialize)]

@@ -7,7 +7,7 @@ use crate::{
     reconcile::{Condition, Key},
 };
 
-pub const CLIENTS: Resource = Resource::built_in("hostmark.dev/v1alpha1", "oauthclients");
+pub const CLIENTS: Resource = Resource::new("hostmark.dev/v1alpha1", "oauthclients");
 pub const KIND: &str = "OAuthClient.hostmark.dev";
 pub const FINALIZER: &str = "hostmark.dev/oauth-client";
 pub const CONDITIONS: [&str; 2] = ["Ready", "Synced"];
@@ -69,7 +69,7 @@ pub enum DeletionPolicy {
     Retain,
 }
 
-// All of it follows from the Secret, so losing it loses nothing.
+// All of it follows from the Secret, but `clientID` outlives that, and so can stop a second create.
 #[derive(Clone, Default, Deserialize, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]

@@ -104,6 +104,7 @@ fn provide(seen: &Observed<'_>, steps: &mut Vec<Step>) -> Result<Outcome, Outcom
     steps.extend(
         issue.or_else(|| secret.filter(|secret| !secret.marked).map(|_| Step::RestoreMarks)),
     );
+    // Before the duplicates go: consumers that hold a dead secret matter more than they do.
     steps.extend((restart && seen.restart_consumers).then_some(Step::RestartConsumers));
     steps.extend(
         owned

@@ -136,7 +136,7 @@ impl Controller {
         let Some((verdicts, status)) = news(outcome, client, secret.as_ref()) else {
             return Ok(());
         };
-        let changes = Verdict::patch_with(CONDITIONS.into_iter().zip(&verdicts), &status, object);
+        let changes = Verdict::patch(CONDITIONS.into_iter().zip(&verdicts), &status, object);
         self.cluster
             .patch_status(&CLIENTS.at(object.namespace(), object.name()), object.version(), changes)
             .await?;

@@ -43,7 +43,7 @@ impl Outcome {
             Self::Provider(error) => ("ProviderError", format!("{error}; hostmark keeps trying")),
             Self::WriteRefused(code) => {
                 let answer = code.map_or("no answer".to_owned(), |code| code.to_string());
-                ("WriteRefused", format!("a write for the Secret {name} failed ({answer}); check quotas and policies in this namespace"))
+                ("WriteRefused", format!("a write of the Secret {name}, of a Deployment that uses it or of this client failed ({answer}); check quotas and policies in this namespace"))
             }
         };
         let synced = Verdict { holds: matches!(self, Self::InSync), reason, message };

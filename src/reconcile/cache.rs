@@ -110,6 +110,11 @@ impl<K: Ord, V> Cache<K, V> {
         matches!(*self.sight.borrow(), Sight::Clear)
     }
 
+    /// Whether it lacks nothing: it is current, or there is nothing to see.
+    pub fn is_complete(&self) -> bool {
+        self.is_current() || self.is_not_served()
+    }
+
     /// Why it has lost sight, if it has.
     pub fn failure(&self) -> Option<Error> {
         match &*self.sight.borrow() {

@@ -54,29 +54,19 @@ impl Verdict {
         !self.holds && before.is_none_or(|before| before.reason != self.reason)
     }
 
-    /// The merge patch that records each verdict under its name. The list is atomic, so it repeats
-    /// the others' entries.
-    pub fn patch_all<'a>(
-        verdicts: impl IntoIterator<Item = (&'a str, &'a Self)>,
-        object: &Object,
-        now: Timestamp,
-    ) -> Value {
-        let mut all = conditions(object);
-        for (name, verdict) in verdicts {
-            verdict.record(name, &mut all, object.metadata.generation, now);
-        }
-        json!({"status": {"conditions": all}})
-    }
-
-    /// The same, with the status's other `fields`. One that is not set is removed.
-    pub fn patch_with<'a>(
+    /// The merge patch that records each verdict under its name, with the status's other `fields`.
+    /// One that is not set is removed. The list is atomic, so it repeats the others' entries.
+    pub fn patch<'a>(
         verdicts: impl IntoIterator<Item = (&'a str, &'a Self)>,
         fields: &impl Serialize,
         object: &Object,
     ) -> Value {
+        let (mut all, now) = (conditions(object), Timestamp::now());
+        for (name, verdict) in verdicts {
+            verdict.record(name, &mut all, object.metadata.generation, now);
+        }
         let mut status = json!(fields);
-        status["conditions"] =
-            Self::patch_all(verdicts, object, Timestamp::now())["status"]["conditions"].take();
+        status["conditions"] = all.into();
         json!({"status": status})
     }
 
@@ -90,10 +80,6 @@ impl Verdict {
             old.as_ref().is_some_and(|old| old.says(verdict, generation))
         };
         stored.iter().zip(verdicts).all(said)
-    }
-
-    pub fn patch(&self, object: &Object, name: &str, now: Timestamp) -> Value {
-        Self::patch_all([(name, self)], object, now)
     }
 
     fn record(&self, name: &str, all: &mut Vec<Value>, generation: Option<i64>, now: Timestamp) {

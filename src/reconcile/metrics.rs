@@ -53,10 +53,6 @@ impl Metrics {
         self.depth.get_or_create_owned(&[("controller", controller)])
     }
 
-    pub fn reconciled(&self, controller: &'static str, outcome: &'static str) {
-        self.reconciles.get_or_create(&[("controller", controller), ("outcome", outcome)]).inc();
-    }
-
     /// Counts and logs how a reconcile ended, and says what follows.
     pub fn finished(
         &self,
@@ -64,15 +60,25 @@ impl Metrics {
         key: &Key,
         result: Result<Next, Error>,
     ) -> Next {
+        self.finished_as(controller, key, result.map(|next| ("Reconciled", next)))
+    }
+
+    /// The same, for a controller that tells its outcomes apart.
+    pub fn finished_as(
+        &self,
+        controller: &'static str,
+        key: &Key,
+        result: Result<(&'static str, Next), Error>,
+    ) -> Next {
         let (outcome, next) = match result {
-            Ok(next) => ("Reconciled", next),
+            Ok(ended) => ended,
             Err(error) if error.is_conflict() => ("Retried", Next::Retry),
             Err(error) => {
                 tracing::warn!(object = %key, %error, "cannot reconcile");
                 ("Failed", Next::Retry)
             }
         };
-        self.reconciled(controller, outcome);
+        self.reconciles.get_or_create(&[("controller", controller), ("outcome", outcome)]).inc();
         next
     }
 

@@ -72,9 +72,8 @@ impl Live<'_> {
 
     async fn set_finalizer(&mut self, present: bool) -> Result<(), Halt> {
         let address = AUTHENTICATIONS.at(self.object.namespace(), self.object.name());
-        let changes = self.object.finalizer_patch(FINALIZER, present);
-        self.object =
-            self.home.patch(&address, self.object.version(), changes).await.map_err(Halt::Again)?;
+        let patched = self.home.set_finalizer(&address, &self.object, FINALIZER, present).await;
+        self.object = patched.map_err(Halt::Again)?;
         Ok(())
     }
 

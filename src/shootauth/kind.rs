@@ -10,7 +10,7 @@ use crate::{
 };
 
 pub const AUTHENTICATIONS: Resource =
-    Resource::built_in("hostmark.dev/v1alpha1", "shootauthentications");
+    Resource::new("hostmark.dev/v1alpha1", "shootauthentications");
 pub const KIND: &str = "ShootAuthentication.hostmark.dev";
 pub const FINALIZER: &str = "hostmark.dev/shoot-authentication";
 pub const CONDITIONS: [&str; 2] = ["Ready", "Progressing"];

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::Value;
 
 use super::{
@@ -10,24 +10,14 @@ use super::{
     kind::{Authentication, ConfigMapRef},
     source::Source,
 };
-use crate::{
-    cluster::Object,
-    files::{Document, Identity},
-};
+use crate::files::{Document, Identity, of_kind};
 
 /// Checks bare files, and each ConfigMap entry that looks like one or that an object names.
 /// Objects without a namespace are taken to be in `namespace`.
 pub fn review(documents: &[Document], manifests: &[Value], namespace: &str) -> Result<Findings> {
-    let of_kind = |kind: &str| -> Result<Vec<Object>> {
-        let read = |manifest: &Value| {
-            Object::of_manifest(manifest, namespace)
-                .with_context(|| Identity::of(manifest).to_string())
-        };
-        manifests.iter().filter(|manifest| manifest["kind"] == kind).map(read).collect()
-    };
     let mut findings = Findings::default();
     let mut named = BTreeSet::new();
-    for object in of_kind("ShootAuthentication")? {
+    for object in of_kind(manifests, "hostmark.dev", "ShootAuthentication", namespace)? {
         let fault = |cause: &str| format!("ShootAuthentication {:?}: {cause}", object.name());
         match Authentication::entry(&object) {
             Some((_, Authentication { selector: Err(cause), .. })) => findings.faults.push(fault(&format!("spec.shootSelector: {cause}"))),
@@ -47,7 +37,7 @@ pub fn review(documents: &[Document], manifests: &[Value], namespace: &str) -> R
         })
     };
     let mut sources: Vec<_> = documents.iter().filter_map(bare).collect();
-    for map in of_kind("ConfigMap")? {
+    for map in of_kind(manifests, "", "ConfigMap", namespace)? {
         let named_here = named
             .iter()
             .filter(|(namespace, name, _)| **namespace == *map.namespace() && name == map.name());

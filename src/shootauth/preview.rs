@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     Controller,
     copy::{self, Copy},
-    kind::{AUTHENTICATIONS, Authentication},
+    kind::{AUTHENTICATIONS, Authentication, DeletionPolicy},
     plan::Step,
     reconciler::Memory,
     shoot::{self, SHOOTS, Shoot},
@@ -50,21 +50,28 @@ impl Controller {
         intents: &mut Vec<Intent>,
     ) -> Result<Outcome, Error> {
         let project = object.project();
-        let may = if object.terminating {
-            object.has_finalizer
-        } else {
-            self.settings.config.grants(&key.namespace, &project)
+        let mut abandon = || {
+            if object.spec.deletion_policy == DeletionPolicy::Detach {
+                return Outcome::UnknownGarden;
+            }
+            intents.push(Intent::finalizer(&self.home.name, key, false));
+            Outcome::Unchanged
         };
-        let Some(garden) = self.gardens.get(&project.garden).filter(|_| may) else {
-            return Ok(if object.terminating { Outcome::Unchanged } else { Outcome::NotGranted });
+        let granted = self.settings.config.grants(&key.namespace, &project);
+        let garden = match self.gardens.get(&project.garden) {
+            _ if object.terminating && !object.has_finalizer => return Ok(Outcome::Unchanged),
+            None if object.terminating => return Ok(abandon()),
+            Some(garden) if object.terminating || granted => garden,
+            _ => return Ok(Outcome::NotGranted),
         };
         self.read_source(key, &object.spec.config_map_ref, memory).await?;
         let mut shoots = Vec::new();
-        garden
-            .each(&SHOOTS.at(&project.namespace, ""), "", |shoot, _| {
-                shoots.push(Arc::new(Shoot::read(&shoot)));
-            })
-            .await?;
+        let collection = SHOOTS.at(&project.namespace, "");
+        let keep = |shoot, _: &str| shoots.push(Arc::new(Shoot::read(&shoot)));
+        match garden.each(&collection, "", keep).await {
+            Err(error) if self.is_shut_out(key, object, &error) => return Ok(abandon()),
+            listed => _ = listed?,
+        }
         let address = Resource::CONFIG_MAPS
             .at(&project.namespace, &copy::name(&self.settings.installation.owner(key)));
         let copy = garden.get(&address).await?.as_ref().map(Copy::read);

@@ -122,16 +122,19 @@ impl Controller {
                 let shoots: Vec<_> = listed.iter().map(Shoot::read).map(Arc::new).collect();
                 self.act(key, object, garden, &shoots, memory).await?.0
             }
-            Err(error)
-                if error.code() == Some(403)
-                    && object.spec.deletion_policy == DeletionPolicy::Retain
-                    && !self.settings.config.grants(&key.namespace, &object.project()) =>
-            {
+            Err(error) if self.is_shut_out(key, object, &error) => {
                 self.abandon(key, object).await?
             }
             Err(error) => Outcome::Garden(error),
         };
         Ok((outcome, Next::Retry))
+    }
+
+    /// Whether its grant and the garden's Role are both gone, and nothing needs undoing there.
+    pub(super) fn is_shut_out(&self, key: &Key, object: &Authentication, error: &Error) -> bool {
+        error.code() == Some(403)
+            && object.spec.deletion_policy == DeletionPolicy::Retain
+            && !self.settings.config.grants(&key.namespace, &object.project())
     }
 
     /// Without a way into its garden nothing can be undone, which only `Retain` can accept.
@@ -141,7 +144,7 @@ impl Controller {
         }
         let live = self.read(key, object).await?;
         let address = AUTHENTICATIONS.at(&key.namespace, &key.name);
-        self.home.patch(&address, live.version(), live.finalizer_patch(FINALIZER, false)).await?;
+        self.home.set_finalizer(&address, &live, FINALIZER, false).await?;
         Ok(Outcome::Unchanged)
     }
 
@@ -222,7 +225,6 @@ impl Controller {
             owner,
             object,
             file: last_good.as_ref(),
-
             copy,
             shoots: &shoots,
             peers: &peers.map(peer).collect::<Vec<_>>(),
@@ -299,7 +301,7 @@ impl Controller {
         else {
             return Ok(());
         };
-        let changes = Verdict::patch_with(CONDITIONS.into_iter().zip(verdicts), status, &live);
+        let changes = Verdict::patch(CONDITIONS.into_iter().zip(verdicts), status, &live);
         self.home
             .patch_status(&AUTHENTICATIONS.at(&key.namespace, &key.name), live.version(), changes)
             .await?;

@@ -15,7 +15,7 @@ use crate::{
     reconcile::{Claim, Owner},
 };
 
-pub const SHOOTS: Resource = Resource::built_in("core.gardener.cloud/v1beta1", "shoots");
+pub const SHOOTS: Resource = Resource::new("core.gardener.cloud/v1beta1", "shoots");
 const OPERATION: &str = "gardener.cloud/operation";
 const RECONCILE: &str = "reconcile";
 /// The Shoot was not triggered, so it has the file only from the generation after this one.

@@ -16,7 +16,8 @@ const SECRET_PREFIX: &str = "cloud-credentials-";
 /// The longest instance name whose Secret name is still a valid name.
 pub(crate) const MAX_NAME_WITH_CREDENTIALS: usize = MAX_NAME - SECRET_PREFIX.len();
 
-/// The first 12 hex digits of the SHA-256 of `tenant`.
+/// The first 12 hex digits of the SHA-256 of `tenant`. It can never change: hosts hold it, and so
+/// do the names of GitLab applications and the annotations that restart Deployments.
 pub fn tenant_hash(tenant: &str) -> String {
     let digest = Sha256::digest(tenant);
     let head = digest[..HASH_DIGITS / 2].iter().fold(0, |n, &byte| n << 8 | u64::from(byte));

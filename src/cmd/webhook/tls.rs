@@ -10,7 +10,7 @@ use rustls::ServerConfig;
 use super::Clusters;
 use crate::{
     admission::{Keeper, Registration, Serving, Store, follow_files},
-    cli,
+    parse,
     process::Process,
 };
 
@@ -50,7 +50,7 @@ struct SelfManaged {
         value_name = "NAME",
         default_value = "hostmark-webhook-tls"
     )]
-    #[arg(value_parser = cli::object_name)]
+    #[arg(value_parser = parse::object_name)]
     tls_secret: String,
     /// The webhook configurations whose CA bundle to keep
     #[arg(
@@ -59,18 +59,18 @@ struct SelfManaged {
         value_name = "NAME",
         default_value = "hostmark"
     )]
-    #[arg(value_parser = cli::object_name)]
+    #[arg(value_parser = parse::object_name)]
     webhook_configuration: String,
     /// DNS names or IP addresses to certify [default: hostmark-webhook.NAMESPACE.svc]
     #[arg(long, env = "HOSTMARK_TLS_NAME", value_name = "NAME", value_delimiter = ',', value_parser = host)]
     tls_name: Vec<String>,
     /// How long a CA lasts
     #[arg(long, env = "HOSTMARK_CA_LIFETIME", value_name = "TIME", default_value = "1825d")]
-    #[arg(value_parser = cli::duration_from(10))]
+    #[arg(value_parser = parse::duration_from(10))]
     ca_lifetime: Duration,
     /// How long a serving certificate lasts
     #[arg(long, env = "HOSTMARK_CERT_LIFETIME", value_name = "TIME", default_value = "90d")]
-    #[arg(value_parser = cli::duration_from(3))]
+    #[arg(value_parser = parse::duration_from(3))]
     cert_lifetime: Duration,
 }
 
@@ -144,7 +144,7 @@ impl SelfManaged {
 fn host(text: &str) -> Result<String, String> {
     match text.parse::<IpAddr>() {
         Ok(address) => Ok(address.to_string()),
-        Err(_) => cli::object_name(&text.to_ascii_lowercase())
+        Err(_) => parse::object_name(&text.to_ascii_lowercase())
             .map_err(|_| "write a DNS name or an IP address".into()),
     }
 }
