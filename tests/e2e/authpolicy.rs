@@ -6,6 +6,7 @@ mod callers;
 mod decisions;
 mod keeping;
 mod manifests;
+mod offline;
 mod operating;
 mod pipeline;
 mod rig;

@@ -11,12 +11,9 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::{
-    certificates::{decoded, secret_path},
-    harness::{
-        Balancer, Front, Https, Install, Pod, Server, Standalone, Verdict, eventually, fixture,
-        free_port, until, with,
-    },
+use crate::harness::{
+    Balancer, Front, Https, Install, Pod, Server, Standalone, Verdict, decoded, eventually,
+    fixture, free_port, until, with,
 };
 
 struct Replicas {
@@ -82,7 +79,7 @@ async fn no_call_fails_across_rotations_and_a_rolling_restart() {
 
     let leaves = RefCell::new(BTreeSet::new());
     let entries = async || {
-        let entries = install.api.get(&secret_path(&install)).await["data"].take();
+        let entries = install.api.get(&install.certificate_secret()).await["data"].take();
         leaves.borrow_mut().insert(decoded(&entries["tls.crt"]));
         entries
     };

@@ -9,5 +9,4 @@ mod ownership;
 mod rig;
 
 pub use benchmarks::{BRIDGED, reaches};
-pub use copying::deployment;
 pub use rig::{FINALIZER, KEY, Rig, reports};

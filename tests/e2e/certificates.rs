@@ -10,22 +10,14 @@ use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 
 use crate::harness::{
-    Front, Https, Install, Pair, Pki, Run, Scratch, Server, Standalone, Verdict, eventually,
-    fixture, free_port, hostmark, until,
+    Front, Https, Install, Pair, Pki, Run, Scratch, Server, Standalone, Verdict, decoded,
+    eventually, fixture, free_port, hostmark, until,
 };
-
-pub fn secret_path(install: &Install) -> String {
-    format!("/api/v1/namespaces/{0}/secrets/{0}-webhook-tls", install.name)
-}
-
-pub fn decoded(base64: &Value) -> String {
-    String::from_utf8(BASE64_STANDARD.decode(base64.as_str().unwrap_or_default()).unwrap()).unwrap()
-}
 
 /// Waits until both configurations trust the stored CA, and calls work.
 async fn converged(install: &Install) -> String {
     let agreed = async || {
-        let ca = decoded(&install.api.get(&secret_path(install)).await["data"]["ca.crt"]);
+        let ca = decoded(&install.api.get(&install.certificate_secret()).await["data"]["ca.crt"]);
         for path in install.configuration_paths() {
             let trusted =
                 decoded(&install.api.get(&path).await["webhooks"][0]["clientConfig"]["caBundle"]);
@@ -52,7 +44,10 @@ async fn three_replicas_from_nothing_agree_on_one_ca() {
         Https::new(port, &ca).to(&install.service_name()).connect().await.unwrap();
     }
     assert_eq!(
-        replicas.iter().filter(|replica| replica.log().contains("stored a new CA")).count(),
+        replicas
+            .iter()
+            .filter(|replica| replica.log().contains("stored a fresh set of certificates"))
+            .count(),
         1
     );
 }
@@ -107,7 +102,7 @@ async fn the_ca_bundle_is_repaired_and_disturbs_no_other_writer() {
 #[tokio::test]
 async fn a_deleted_or_corrupt_secret_is_restored_and_its_ca_replaced() {
     let (install, _webhook) = Install::running(json!({})).await;
-    let (path, ca) = (secret_path(&install), converged(&install).await);
+    let (path, ca) = (install.certificate_secret(), converged(&install).await);
     let restored = |secret: &Value| {
         decoded(&secret["data"]["ca.key"]).contains("BEGIN")
             && secret["data"]["next-ca.crt"].is_string()
@@ -128,7 +123,7 @@ async fn a_deleted_or_corrupt_secret_is_restored_and_its_ca_replaced() {
 async fn a_secret_found_expired_or_corrupt_heals_and_a_foreign_one_is_left() {
     let install = Install::new().await;
     install.helm_install(json!({})).await;
-    let (pod, path) = (install.pod("webhook").await, secret_path(&install));
+    let (pod, path) = (install.pod("webhook").await, install.certificate_secret());
     let plant = async |entries: Value| {
         let (collection, name) = path.rsplit_once('/').unwrap();
         install
@@ -207,13 +202,7 @@ async fn a_stray_replica_leaves_the_configurations_alone() {
 async fn the_service_account_can_touch_nothing_else() {
     let install = Install::new().await;
     install.helm_install(json!({})).await;
-    let can = |what: &str| {
-        let check = format!(
-            "auth can-i {what} -n {0} --as system:serviceaccount:{0}:{0}-webhook",
-            install.name
-        );
-        install.kubectl(&check).run().stdout.trim() == "yes"
-    };
+    let can = |what: &str| install.may("webhook", &install.name, what);
     assert!(can(&format!("get secrets/{}-webhook-tls", install.name)));
     for what in [
         "get secrets/other",

@@ -21,7 +21,7 @@ fn pod_template(install: &Install, values: Value) -> Value {
     rendered(install, "Deployment", values)["spec"]["template"].take()
 }
 
-/// Values for each source of certificates, with every optional object and volume.
+/// Values for each source of certificates, with every optional object and volume of the webhook.
 fn each_tls_source() -> [Value; 3] {
     let everything = json!({
         "webhook": {"clientAuth": {"configMapName": "callers"}, "networkPolicy": {"enabled": true}},
@@ -35,18 +35,40 @@ fn each_tls_source() -> [Value; 3] {
     .map(|tls| with(&everything, json!({"webhook": {"tls": tls}})))
 }
 
+/// The same, with every controller too.
+fn with_controllers(install: &Install) -> [Value; 3] {
+    let example = |name| install.example(&format!("{name}/values"))[0].clone();
+    let mut controllers = with(&example("oauth"), example("shoot-auth"));
+    controllers = with(
+        &controllers,
+        json!({"config": {"authPolicy": {"enabled": true, "policyNamespace": install.name}}}),
+    );
+    controllers["config"]["shootAuth"]["gardens"][0]["grants"][0]["namespace"] =
+        json!(install.name);
+    controllers = with(&controllers, json!({"webhook": null, "crds": {"install": false}}));
+    each_tls_source().map(|values| with(&controllers, values))
+}
+
 #[tokio::test]
-async fn the_pod_meets_the_restricted_level() {
+async fn the_pods_meet_the_restricted_level() {
     let install = Install::new().await;
     let namespace = format!("/api/v1/namespaces/{}", install.name);
     let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     install.api.patch(&namespace, json!({"metadata": {"labels": labels}})).await;
-    let account = rendered(&install, "ServiceAccount", json!({}));
-    install.api.create(&format!("{namespace}/serviceaccounts"), &account).await;
+    let render = |values, kind: &str| {
+        let mut documents = yaml_documents(template(&install, values).ok());
+        documents.retain(|document| document["kind"] == kind);
+        assert_eq!(documents.len(), 2, "one {kind} each for the webhook and the controller");
+        documents
+    };
+    let all = with_controllers(&install);
+    for account in render(all[0].clone(), "ServiceAccount") {
+        install.api.create(&format!("{namespace}/serviceaccounts"), &account).await;
+    }
     let pods = format!("{namespace}/pods?dryRun=All&fieldValidation=Strict");
 
-    for values in each_tls_source() {
-        let pod = with(&pod_template(&install, values), json!({"metadata": {"name": "webhook"}}));
+    for deployment in all.into_iter().flat_map(|values| render(values, "Deployment")) {
+        let pod = with(&deployment["spec"]["template"], json!({"metadata": {"name": "pod"}}));
 
         // The refusal comes first: it shows that the level is in force.
         let lax = with(&pod, json!({"spec": {"securityContext": {"seccompProfile": null}}}));
@@ -63,7 +85,7 @@ async fn the_pod_meets_the_restricted_level() {
 #[tokio::test]
 async fn the_api_server_accepts_every_built_in_object() {
     let install = Install::new().await;
-    for values in each_tls_source() {
+    for values in with_controllers(&install) {
         let objects = yaml_documents(template(&install, values).ok());
         // The CRDs of cert-manager and of the Prometheus operator are not installed.
         let custom = ["cert-manager.io/v1", "monitoring.coreos.com/v1"];
@@ -79,17 +101,17 @@ async fn the_api_server_accepts_every_built_in_object() {
 #[tokio::test]
 async fn promtool_accepts_the_alert_rules() {
     let install = Install::new().await;
-    let [values, ..] = each_tls_source();
+    let [values, ..] = with_controllers(&install);
     let rules = rendered(&install, "PrometheusRule", values);
     let file = install.dir.write("rules.json", rules["spec"].to_string());
     let output = tool("promtool").args(["check", "rules", "--lint-fatal", &file]).run();
-    assert!(output.ok().contains("7 rules found"), "{output:?}");
+    assert!(output.ok().contains("10 rules found"), "{output:?}");
 }
 
 #[tokio::test]
 async fn rendering_is_repeatable_and_leaves_the_ca_bundle_to_its_owner() {
     let install = Install::new().await;
-    for values in each_tls_source() {
+    for values in with_controllers(&install) {
         let first = template(&install, values.clone());
         assert_eq!(first.ok(), template(&install, values).ok());
         assert!(!first.ok().contains("caBundle:"), "{}", first.stdout);
@@ -129,6 +151,40 @@ async fn a_mistake_in_the_values_is_named() {
         (tls(json!({"secretName": "mine"})), "needs webhook.tls.source=secret"),
         (json!({"webhook": {"clientAuth": {"names": ["a"]}}}), "clientAuth.configMapName"),
         (json!({"metrics": {"prometheusRule": {"enabled": true}}}), "serviceMonitor.enabled"),
+    ] {
+        template(&install, values).exits(1).says(words);
+    }
+}
+
+#[tokio::test]
+async fn values_that_cannot_work_together_are_named() {
+    let install = Install::new().await;
+    let bridge = json!({"bridge": {"enabled": true}});
+    let kcp = |changes| {
+        with(
+            &json!({"config": {"tenancy": "kcp"}, "webhook": {"url": "https://a.example.com"}}),
+            changes,
+        )
+    };
+    let files = json!({"tls": {"source": "certManager"}});
+    for (values, words) in [
+        (json!({"runtimeOnly": true, "providerOnly": true}), "set at most one"),
+        (json!({"webhook": {"enabled": false}, "config": bridge}), "need the webhook"),
+        (json!({"webhook": {"enabled": false}}), "nothing would run"),
+        (json!({"webhook": {"url": "http://a.example.com"}}), "only https:// URLs"),
+        (
+            json!({"webhook": {"tls": {"source": "secret", "secretName": "a", "caBundle": "Y2E="}}}),
+            "must be PEM text",
+        ),
+        (json!({"gardenOnly": "main"}), "config.shootAuth.gardens names []"),
+        (json!({"providerOnly": true}), "providerOnly needs config.tenancy=kcp"),
+        (json!({"config": {"tenancy": "kcp"}}), "webhook.url is required"),
+        (kcp(json!({})), "to maintain caBundle under kcp"),
+        (kcp(json!({"webhook": files})), "to find host conflicts under kcp"),
+        (
+            kcp(json!({"webhook": {"kcpKubeconfigSecret": "a"}, "config": bridge})),
+            "to run the bridge under kcp",
+        ),
     ] {
         template(&install, values).exits(1).says(words);
     }

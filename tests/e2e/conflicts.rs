@@ -1,8 +1,9 @@
 //! `hostConflicts`, with the chart's default of `deny`.
 
+use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::harness::{Front, Install, eventually, until, with};
+use crate::harness::{Front, Install, eventually, scaled, until, with};
 
 #[tokio::test]
 async fn one_host_goes_to_one_app() {
@@ -80,4 +81,19 @@ async fn a_create_that_fails_later_gives_its_host_back() {
     let _ =
         eventually(async || install.api.try_create(&install.apps(), &other).await, Result::is_ok)
             .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "a benchmark"]
+async fn benchmarks_of_memory() {
+    let ((install, webhook), count) = (Install::running(json!({})).await, scaled(1000));
+    let before = webhook.peak_megabytes();
+    let create = async |n| {
+        drop(install.api.create(&install.apps(), &install.app(&format!("app-{n}"))).await);
+    };
+    stream::iter(0..count).for_each_concurrent(16, create).await;
+    let after = webhook.peak_megabytes();
+    println!(
+        "the webhook as the chart runs it: {before:.1} MB, and {after:.1} MB after {count} creates"
+    );
 }

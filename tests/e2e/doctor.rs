@@ -26,9 +26,9 @@ impl Patient {
         patient
             .fails(&[])
             .await
-            .lists(&["ok", "dry-run"])
-            .lists(&["ok", "certificate"])
-            .lists(&["ok", "rbac", "webhook"]);
+            .passes(&["dry-run"])
+            .passes(&["certificate"])
+            .passes(&["rbac", "webhook"]);
         patient
     }
 
@@ -191,7 +191,7 @@ async fn a_certificate_that_is_untrusted_or_near_its_end() {
     let _webhook = pod.webhook(install.port).ready().await;
     let name = install.service_name();
     let doctor = async || aside(rig.pod.administer(install, "doctor")).await;
-    eventually(doctor, |output| output.code == Some(0)).await.lists(&["ok", "certificate"]);
+    eventually(doctor, |output| output.code == Some(0)).await.passes(&["certificate"]);
 
     store(&Pki::new().issue(&name).certificate).await;
     doctor().await.exits(1).lists(&["FAIL", "certificate", "does not trust it"]);

@@ -106,10 +106,11 @@ async fn record() {
             "refuse-host" => patch(json!({"spec": {"expose": {"fqdn": "bank.example.com"}}})),
             "refuse-fixed-field" => patch(json!({"spec": {"database": {"version": "17"}}})),
             "refuse-prefix" => send("create", "shop.v2", json!({})),
-            _ => {
+            "terminating" => {
                 install.api.delete(&format!("{}/shop", install.apps())).await;
                 patch(json!({"metadata": {"finalizers": null}}));
             }
+            _ => panic!("nothing records {name}"),
         }
         let review = recorder.last().unwrap();
         let reply =

@@ -6,10 +6,9 @@ use serde_json::{Value, json};
 
 use crate::{
     bridge::{FINALIZER, KEY},
-    certificates::decoded,
     harness::{
-        Balancer, Cluster, Install, Pod, Run, Server, eventually, free_port, kubeconfig, until,
-        with,
+        Balancer, Cluster, Install, Pod, Run, Server, decoded, eventually, free_port, kubeconfig,
+        until, with,
     },
 };
 
@@ -174,7 +173,7 @@ async fn a_whole_life() {
     install.in_effect().await;
     let pod = life.controller().await;
     pod.administer(install, "audit").run().exits(0).says("findings: 0");
-    pod.administer(install, "doctor").run().exits(0).lists(&["ok", "dry-run", "new.example.com"]);
+    pod.administer(install, "doctor").run().exits(0).passes(&["dry-run", "new.example.com"]);
 
     // Leaving.
     pod.administer(install, "release --yes").run().exits(1).says("the controller is running");

@@ -10,10 +10,7 @@ use tokio::{
     time::{Duration, timeout},
 };
 
-use crate::{
-    harness::{Scratch, Standalone, fixture, until, with},
-    transport::review_of_length,
-};
+use crate::harness::{Scratch, Standalone, fixture, review_of_length, until, with};
 
 /// All that the server sends before it closes the connection, as it must.
 async fn until_closed(mut stream: impl AsyncRead + Unpin) -> String {

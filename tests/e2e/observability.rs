@@ -70,11 +70,9 @@ async fn the_api_servers_audit_log_says_what_was_stamped() {
     let (install, _webhook) = Install::running(json!({})).await;
     install.api.create(&install.apps(), &install.app("shop")).await;
     let is_create = |event: &Value| event["requestURI"] == install.apps();
-    let event = eventually(
-        async || install.cluster.audit_log().into_iter().find(is_create),
-        Option::is_some,
-    )
-    .await;
+    let event =
+        eventually(async || install.cluster.audited("create").find(is_create), Option::is_some)
+            .await;
     let annotations = &event.unwrap()["annotations"];
     assert_eq!(annotations["mutate.hostmark.dev/fqdn"], "shop-37a8eec1ce19.apps.example.com");
     assert_eq!(

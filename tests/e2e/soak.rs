@@ -15,7 +15,6 @@ use tokio::time::Instant;
 use self::{checker::Checker, faults::Processes, workload::Workload};
 use crate::{
     bridge::Rig,
-    certificates::secret_path,
     harness::{Install, eventually},
 };
 
@@ -48,7 +47,8 @@ async fn under_faults() {
     let mut processes = Processes::start(&rig).await;
     rig.install.in_effect().await;
     let (mut rng, workload) = (Rng::with_seed(seed.0), Workload::prepare(&rig).await);
-    let certificates = async || rig.home.get(&secret_path(&rig.install)).await["data"].take();
+    let certificates =
+        async || rig.home.get(&rig.install.certificate_secret()).await["data"].take();
     let first = certificates().await;
 
     let (mut checker, end) = (Checker::default(), Instant::now() + length);

@@ -2,23 +2,10 @@
 
 use http::{StatusCode, Version};
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::harness::{Standalone, fixture, with};
-
-/// The recorded create, padded to `length` bytes.
-pub fn review_of_length(length: usize) -> String {
-    let create: Value = serde_json::from_slice(&fixture("create")).unwrap();
-    let padded = |pad| {
-        with(
-            &create,
-            json!({"request": {"uid": "u-1", "object": {"spec": {"pad": "x".repeat(pad)}}}}),
-        )
-        .to_string()
-    };
-    padded(length - padded(0).len())
-}
+use crate::harness::{Standalone, fixture, review_of_length};
 
 #[tokio::test]
 async fn serves_both_protocols_and_ends_cleanly() {

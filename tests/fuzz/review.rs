@@ -4,6 +4,7 @@
 use std::sync::LazyLock;
 
 use hostmark_webhook::{Admission, Mode, Phase, Reply};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 static ADMISSIONS: LazyLock<Vec<Admission>> = LazyLock::new(|| {
@@ -20,6 +21,7 @@ static ADMISSIONS: LazyLock<Vec<Admission>> = LazyLock::new(|| {
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     // hostmark skips some text that a `Value` cannot hold, such as 1e999.
     let review = serde_json::from_slice::<Value>(body).ok();
+    agree_on_what_is_json(body);
     for admission in &*ADMISSIONS {
         for phase in [Phase::Mutate, Phase::Validate, Phase::Admit] {
             let reply = answer(admission, phase, body);
@@ -32,6 +34,17 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
         }
     }
 });
+
+/// hostmark checks the syntax of a body by itself.
+fn agree_on_what_is_json(body: &[u8]) {
+    let Ok(text) = str::from_utf8(body) else { return };
+    let refusal = ADMISSIONS[0].review(Phase::Admit, body).refusal().unwrap_or_default();
+    assert!(!refusal.starts_with("review: is malformed: not JSON"), "serde_json takes it");
+    if let Err(error) = serde_json::from_str::<IgnoredAny>(text) {
+        let told = refusal.contains(&error.to_string()) || refusal.contains("levels deep");
+        assert!(told, "serde_json says {error}, and hostmark {refusal:?}");
+    }
+}
 
 /// Checks what holds of every reply.
 fn answer(admission: &Admission, phase: Phase, body: &[u8]) -> Reply {

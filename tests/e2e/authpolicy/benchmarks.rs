@@ -37,7 +37,7 @@ async fn one_edit_among_many() {
     .await;
     println!("{models} models and {policies} policies from nothing: {:.0?}", started.elapsed());
 
-    let (before, mut changes) = (rig.writes().len(), Box::pin(rig.watch_outputs().await));
+    let (before, mut changes) = (rig.writes().len(), rig.api.changes(&rig.outputs()).await);
     let mut times = Vec::new();
     for n in 0..300 {
         let sent = Instant::now();
@@ -47,8 +47,9 @@ async fn one_edit_among_many() {
                 json!({"spec": {"subjects": {"users": ["edited"]}}}),
             )
             .await;
-        let event = changes.next().await.unwrap().unwrap();
+        let event = changes.next().await.unwrap();
         times.push(sent.elapsed());
+        let event = event.to_string();
         assert!(event.contains(&format!("\"maas-auth-m{n}\"")) && event.contains("edited"));
     }
     let written =

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::manifests::rules;
+use super::offline::rules;
 use crate::harness::{Install, with};
 
 /// A name that Rego, CEL and Authorino's own preparation could each trip over.

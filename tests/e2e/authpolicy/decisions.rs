@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     callers::table,
-    manifests::rules,
+    offline::rules,
     pipeline::{answer, compile, opa},
 };
 use crate::harness::Install;

@@ -13,7 +13,7 @@ use crate::harness::{until, with};
 #[tokio::test]
 async fn a_shared_policy_is_updated_in_place_and_deleted_only_with_its_last_parent() {
     let rig = Rig::new().await;
-    let mut changes = Box::pin(rig.watch_outputs().await);
+    let mut changes = rig.api.changes(&rig.outputs()).await;
     let _controller = rig.controller();
     for name in ["a", "b", "unnamed"] {
         rig.serve(name).await;
@@ -39,7 +39,7 @@ async fn a_shared_policy_is_updated_in_place_and_deleted_only_with_its_last_pare
 
     // The first deletion that the watch saw is of the object as its last parent left it.
     loop {
-        let event: Value = serde_json::from_str(&changes.next().await.unwrap().unwrap()).unwrap();
+        let event = changes.next().await.unwrap();
         if event["type"] == "DELETED" && event["object"]["metadata"]["name"] == "maas-auth-a" {
             assert_eq!(
                 (users(&event["object"]), &event["object"]["metadata"]["uid"]),
@@ -191,9 +191,8 @@ async fn a_policy_deleted_by_force_loses_its_access_at_once_and_is_swept_later()
     rig.api.delete(&rig.policy("one")).await;
     rig.api.patch(&rig.policy("one"), json!({"metadata": {"finalizers": null}})).await;
 
-    let (changes, _controller) = (rig.watch_outputs().await, rig.controller());
-    let events: Vec<Value> =
-        changes.take(2).map(|line| serde_json::from_str(&line.unwrap()).unwrap()).collect().await;
+    let (changes, _controller) = (rig.api.changes(&rig.outputs()).await, rig.controller());
+    let events: Vec<Value> = changes.take(2).collect().await;
     assert_eq!([&events[0]["type"], &events[1]["type"]], ["MODIFIED", "DELETED"]);
     assert_eq!(users(&events[0]["object"]), [""; 0]);
 }

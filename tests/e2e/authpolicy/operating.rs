@@ -22,8 +22,8 @@ async fn routes_stay_guarded_after_a_release() {
     drop(controller);
     aside(rig.pod.administer(&rig.install, "doctor"))
         .await
-        .lists(&["ok", "rbac", "controller"])
-        .lists(&["ok", "crd", "maasauthpolicies"]);
+        .passes(&["rbac", "controller"])
+        .passes(&["crd", "maasauthpolicies"]);
     aside(rig.pod.administer(&rig.install, "release --yes")).await.exits(0);
     assert_eq!(rig.api.get(&rig.policy("one")).await["metadata"]["finalizers"], Value::Null);
     assert_eq!(users(&rig.api.get(&rig.output("a")).await), ["zoe"]);

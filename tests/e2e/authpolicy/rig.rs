@@ -1,13 +1,12 @@
 //! An installation with only this controller, its policy namespace, and a namespace of models.
 
-use std::{fs, io};
+use std::fs;
 
-use futures::Stream;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::manifests::{MAAS, model, policy, route};
-use crate::harness::{Api, Install, Pod, Run, Server, eventually, until, yaml_documents};
+use crate::harness::{Api, Install, Pod, Server, eventually, until, yaml_documents};
 
 pub struct Rig {
     pub install: Install,
@@ -55,11 +54,7 @@ impl Rig {
 
     pub async fn around(install: Install) -> Self {
         let config = json!({"authPolicy": {"enabled": true, "policyNamespace": install.name}});
-        let values = install.dir.write(
-            "values.json",
-            json!({"config": config, "webhook": {"enabled": false}}).to_string(),
-        );
-        install.helm("install").args(["--values", &values]).run().ok();
+        install.helm_install_only(&json!({"config": config, "webhook": {"enabled": false}}));
         let pod = install.pod("controller").await.without("--leader-elect");
         let rig =
             Self { api: install.api.clone(), llm: format!("{}-llm", install.name), pod, install };
@@ -143,26 +138,13 @@ impl Rig {
         status
     }
 
-    /// Every change of an `AuthPolicy` from now on.
-    pub async fn watch_outputs(&self) -> impl Stream<Item = io::Result<String>> + use<> {
-        let version = self.api.get(&format!("{}?limit=1", self.outputs())).await["metadata"]["resourceVersion"].take();
-        self.api
-            .watch(&format!(
-                "{}?watch=true&resourceVersion={}",
-                self.outputs(),
-                version.as_str().unwrap()
-            ))
-            .await
-    }
-
     /// What the controller has asked to write, in order.
     pub fn writes(&self) -> Vec<String> {
         let account = format!("system:serviceaccount:{0}:{0}-controller", self.install.name);
         let events = self
             .install
             .cluster
-            .audit_log()
-            .into_iter()
+            .audited(&account)
             .filter(|event| event["user"]["username"] == account);
         events
             .map(|event| {

@@ -2,7 +2,7 @@
 
 use futures::StreamExt;
 use http::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     manifests::{MAAS, hand_made, model, route},
@@ -65,7 +65,7 @@ async fn two_models_on_a_route_are_never_united_and_never_leave_it_open() {
     rig.api.create(&rig.models(), &model("b", "LLMInferenceService", "a")).await;
     rig.grant("for-b", &["b"], &["bob"]).await;
     rig.admits("b", &["bob"]).await;
-    let changes = rig.watch_outputs().await;
+    let changes = rig.api.changes(&rig.outputs()).await;
 
     rig.grant("for-a", &["a"], &["alice"]).await;
     rig.reports("for-b", "Failed", "RouteShared").await;
@@ -74,8 +74,7 @@ async fn two_models_on_a_route_are_never_united_and_never_leave_it_open() {
     rig.revoke("for-a").await;
     rig.admits("b", &["bob"]).await;
 
-    let types =
-        changes.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["type"].take());
+    let types = changes.map(|mut event| event["type"].take());
     let types: Vec<_> =
         types.filter(|kind| std::future::ready(kind != "MODIFIED")).take(4).collect().await;
     assert_eq!(types, ["ADDED", "DELETED", "ADDED", "DELETED"]);
@@ -101,10 +100,9 @@ async fn a_model_that_leaves_a_route_hands_it_over() {
     rig.grant("for-b", &["b"], &["bob"]).await;
     rig.reports("for-b", "Failed", "RouteShared").await;
 
-    let changes = rig.watch_outputs().await;
+    let changes = rig.api.changes(&rig.outputs()).await;
     point("a", "new").await;
-    let events = changes.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
-    let before: Vec<_> = events
+    let before: Vec<_> = changes
         .take_while(|event| {
             std::future::ready(event["object"]["spec"]["targetRef"]["name"] != "new")
         })

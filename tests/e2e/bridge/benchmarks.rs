@@ -30,17 +30,15 @@ async fn propagation() {
     let mut rig = Rig::new(json!({})).await;
     direct(&mut rig).await;
     let _controller = rig.controller(&[]);
-    let version = rig.bridged("shop").await["metadata"]["resourceVersion"].take();
-    let watch =
-        format!("{}?watch=true&resourceVersion={}", rig.secrets(), version.as_str().unwrap());
-    let mut events = Box::pin(rig.runtime.watch(&watch).await);
+    rig.bridged("shop").await;
+    let mut changes = rig.runtime.changes(&rig.secrets()).await;
 
     let mut times = Vec::new();
     let rounds = scaled(500);
     for round in 0..rounds {
         let sent = Instant::now();
         rig.home.patch(&rig.source(), json!({"stringData": {KEY: round.to_string()}})).await;
-        assert!(events.next().await.unwrap().unwrap().contains("MODIFIED"));
+        assert_eq!(changes.next().await.unwrap()["type"], "MODIFIED");
         times.push(sent.elapsed());
     }
     assert_eq!(rig.value("shop").await, (rounds - 1).to_string());

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::rig::{FINALIZER, KEY, Rig, reconciled};
-use crate::harness::{Install, Run, eventually, tool, with};
+use crate::harness::{Install, Run, deployment, eventually, tool, with};
 
 #[tokio::test]
 async fn one_key_travels_byte_for_byte_and_nothing_else() {
@@ -209,13 +209,7 @@ async fn a_secret_value_shows_nowhere() {
 #[tokio::test]
 async fn at_home_only_the_source_can_be_read() {
     let rig = Rig::new(json!({})).await;
-    let can = |what: &str| {
-        let check = format!(
-            "auth can-i {what} -n default --as system:serviceaccount:{0}:{0}-controller",
-            rig.install.name
-        );
-        rig.install.kubectl(&check).run().stdout.trim() == "yes"
-    };
+    let can = |what| rig.install.may("controller", "default", what);
     assert!(can("get secrets/cloud-credentials"));
     for what in [
         "get secrets/other",
@@ -226,13 +220,6 @@ async fn at_home_only_the_source_can_be_read() {
     ] {
         assert!(!can(what), "{what}");
     }
-}
-
-pub fn deployment(name: &str, container: Value) -> Value {
-    let (labels, container) =
-        (json!({"app": name}), with(&json!({"name": "app", "image": "app"}), container));
-    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
-    json!({"metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}, "template": template}})
 }
 
 #[tokio::test]

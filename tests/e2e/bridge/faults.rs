@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{copying::deployment, rig::Rig};
-use crate::harness::{self, Verdict, free_port, kubeconfig, until, with};
+use super::rig::Rig;
+use crate::harness::{self, Verdict, deployment, free_port, kubeconfig, until, with};
 
 async fn one_write_at_a_time(rig: &Rig, done: impl AsyncFn() -> bool) -> u32 {
     harness::one_write_at_a_time(

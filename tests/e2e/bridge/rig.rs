@@ -4,9 +4,8 @@ use hostmark_webhook::names::tenant_hash;
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::{
-    certificates::decoded,
-    harness::{Api, Cluster, Front, Install, Pod, Server, eventually, kubeconfig, until, with},
+use crate::harness::{
+    Api, Cluster, Front, Install, Pod, Server, decoded, eventually, kubeconfig, until, with,
 };
 
 pub const FINALIZER: &str = "infrastructure.kedge.faros.sh/application-bridge";

@@ -2,15 +2,19 @@
 
 use std::io;
 
-use futures::{AsyncBufReadExt, Stream};
+use futures::{
+    AsyncBufReadExt, Stream, StreamExt,
+    stream::{self, BoxStream},
+};
 use http::Method;
 use kube::{
     Client,
     config::{KubeConfigOptions, Kubeconfig},
 };
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
-use super::until;
+use super::{until, wait::DEADLINE};
 
 #[derive(Clone)]
 pub struct Api(Client);
@@ -80,6 +84,18 @@ impl Api {
             .await
             .unwrap()
             .lines()
+    }
+
+    /// Every change in a collection from now on. Waiting for one has a deadline.
+    pub async fn changes(&self, collection: &str) -> BoxStream<'static, Value> {
+        let list = self.get(&format!("{collection}?limit=1")).await;
+        let version = list["metadata"]["resourceVersion"].as_str().unwrap();
+        let lines = self.watch(&format!("{collection}?watch=true&resourceVersion={version}")).await;
+        let next = async |mut lines: BoxStream<'static, io::Result<String>>| {
+            let line = timeout(DEADLINE, lines.next()).await.expect("gave up waiting for a change");
+            Some((serde_json::from_str(&line.unwrap().unwrap()).unwrap(), lines))
+        };
+        stream::unfold(lines.boxed(), next).boxed()
     }
 
     /// A schemaless CRD. Whichever test comes first creates it.

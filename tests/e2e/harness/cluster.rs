@@ -130,10 +130,6 @@ impl Cluster {
     }
 
     async fn start(name: &'static str) -> Self {
-        Self::start_with(name, &[]).await
-    }
-
-    pub async fn start_with(name: &'static str, more_flags: &[&str]) -> Self {
         let (pki, port) = (Pki::new(), free_port());
         let write = |file: &str, content: &str| DIR.write(&format!("{name}-{file}"), content);
         let (admission, audit) = (admission_config(&pki, write), audit_policy());
@@ -146,7 +142,7 @@ impl Cluster {
             "--audit-log-maxsize=10000".to_owned(),
             format!("--audit-log-path={}", DIR.path(&format!("{name}-audit.log"))),
         ];
-        start_shared(name, Self::command(name, &pki, port).args(flags).args(more_flags));
+        start_shared(name, Self::command(name, &pki, port).args(flags));
 
         let (url, ca) = (format!("https://127.0.0.1:{port}"), pki.ca());
         let admin = kubeconfig(&url, &ca, &json!({"token": ADMIN_TOKEN}));
@@ -186,13 +182,9 @@ impl Cluster {
         self.audited(&account).filter(ours).map(describe).collect()
     }
 
-    /// Every write that was asked of it, admitted or not.
-    pub fn audit_log(&self) -> Vec<Value> {
-        self.audited("").collect()
-    }
-
+    /// The writes that were asked of it, admitted or not, but for the administrator's deletes.
     /// Only lines with these words are parsed, as a benchmark leaves very many.
-    fn audited(&self, words: &str) -> impl Iterator<Item = Value> {
+    pub fn audited(&self, words: &str) -> impl Iterator<Item = Value> {
         let log =
             BufReader::new(File::open(DIR.path(&format!("{}-audit.log", self.name))).unwrap());
         log.lines()

@@ -4,12 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use axum::{Router, routing::post};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use hostmark_certs::ClientAuth;
-use hostmark_webhook::server::{Limits, Listener, Stop};
-use rustls::ServerConfig;
 use serde_json::{Value, json};
 
-use super::{Api, Install, Pki, until, with};
+use super::{Api, Install, Pki, serve_tls, until, with};
 
 pub struct DoubleWebhook {
     bodies: Arc<Mutex<Vec<String>>>,
@@ -87,26 +84,4 @@ pub async fn serve_mutator<F: Future<Output = Result<Value, String>> + Send>(
         &configuration,
     )
     .await;
-}
-
-/// Serves TLS on loopback for the rest of the test, and returns the URL. With `client_ca`, callers
-/// need a certificate from the CA in that file.
-pub async fn serve_tls(pki: &Pki, client_ca: Option<&str>, routes: Router) -> String {
-    let builder = ServerConfig::builder_with_provider(hostmark_certs::provider())
-        .with_safe_default_protocol_versions()
-        .unwrap();
-    let builder = match client_ca {
-        Some(file) => builder
-            .with_client_cert_verifier(Arc::new(ClientAuth::new(file.into(), Vec::new()).unwrap())),
-        None => builder.with_no_client_auth(),
-    };
-    let (chain, key) = pki.issue("double").der();
-    let listener = Listener::bind(([127, 0, 0, 1], 0).into(), Limits::default()).await.unwrap();
-    let url = format!("https://{}", listener.local_addr().unwrap());
-    tokio::spawn(
-        listener
-            .with_tls(builder.with_single_cert(chain, key).unwrap())
-            .serve(routes, Stop::default()),
-    );
-    url
 }

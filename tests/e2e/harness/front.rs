@@ -13,13 +13,12 @@ use axum::{
 };
 use bytes::Bytes;
 use futures::{StreamExt, future::pending, stream};
-use hostmark_webhook::server::{Limits, Listener, Stop};
 use http::{Method, StatusCode};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{Cluster, Server, until};
+use super::{Cluster, Server, serve, until};
 
 /// What becomes of a request.
 pub enum Verdict {
@@ -142,14 +141,6 @@ pub async fn one_write_at_a_time(
         }
     }
     panic!("it does not converge");
-}
-
-/// Serves plain HTTP on loopback for the rest of the test, and returns the URL.
-pub async fn serve(routes: Router) -> String {
-    let listener = Listener::bind(([127, 0, 0, 1], 0).into(), Limits::default()).await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(listener.serve(routes, Stop::default()));
-    url
 }
 
 async fn forward(State(shared): State<Arc<Shared>>, mut request: Request) -> Response {

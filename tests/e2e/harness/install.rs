@@ -116,10 +116,14 @@ impl Install {
             "config": self.example("config")[0],
             "webhook": {"port": self.port},
         });
-        let values = self.dir.write("values.json", with(&base, values).to_string());
-        self.helm("install").args(["--values", &values]).run().ok();
-
+        self.helm_install_only(&with(&base, values));
         self.alias_service().await;
+    }
+
+    /// The chart with these values and no others.
+    pub fn helm_install_only(&self, values: &Value) {
+        let values = self.dir.write("values.json", values.to_string());
+        self.helm("install").args(["--values", &values]).run().ok();
     }
 
     /// Keeps the values of the install, with these over them.
@@ -214,6 +218,19 @@ impl Install {
         kubectl.args(args.replace("APP", &format!("applications.{}", self.group)).split(' '));
         kubectl.env("PATH", std::env::var_os("PATH").unwrap());
         kubectl
+    }
+
+    /// Whether RBAC lets one of the release's accounts do `what`.
+    pub fn may(&self, component: &str, namespace: &str, what: &str) -> bool {
+        let account = format!("system:serviceaccount:{0}:{0}-{component}", self.name);
+        let output =
+            self.kubectl(&format!("auth can-i {what} -n {namespace} --as {account}")).run();
+        assert!(["yes", "no"].contains(&output.stdout.trim()), "{output:?}");
+        output.stdout.trim() == "yes"
+    }
+
+    pub fn certificate_secret(&self) -> String {
+        format!("/api/v1/namespaces/{0}/secrets/{0}-webhook-tls", self.name)
     }
 
     /// `kubectl ARGS` on a manifest, printing the result as JSON.

@@ -70,7 +70,9 @@ impl Pod {
 
     pub fn edit_config(&self, old: &str, new: &str) {
         let config = self.config_file();
-        fs::write(&config, fs::read_to_string(&config).unwrap().replace(old, new)).unwrap();
+        let text = fs::read_to_string(&config).unwrap();
+        assert!(text.contains(old), "no {old:?} in:\n{text}");
+        fs::write(&config, text.replace(old, new)).unwrap();
     }
 
     /// Adds a flag, in place of the chart's if that has it.

@@ -15,16 +15,9 @@ use std::{
 
 use tempfile::TempDir;
 
-const TOOLS: [&str; 8] = [
-    "etcd",
-    "kube-apiserver",
-    "kube-controller-manager",
-    "kubectl",
-    "helm",
-    "promtool",
-    "opa",
-    "oauth2-proxy",
-];
+/// Those that every run needs.
+const TOOLS: [&str; 7] =
+    ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "promtool", "opa"];
 
 pub fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -32,9 +25,12 @@ pub fn repo(path: &str) -> PathBuf {
 
 /// One of the pinned programs. If they cannot be had, every test that needs one fails.
 pub fn tool(name: &str) -> Command {
-    static BIN: LazyLock<PathBuf> =
-        LazyLock::new(|| Command::new(repo("hack/tools")).args(TOOLS).run().ok().trim().into());
-    Command::new(BIN.join(name))
+    static BIN: LazyLock<PathBuf> = LazyLock::new(|| fetch(&TOOLS));
+    Command::new(if TOOLS.contains(&name) { BIN.join(name) } else { fetch(&[name]).join(name) })
+}
+
+fn fetch(tools: &[&str]) -> PathBuf {
+    Command::new(repo("hack/tools")).args(tools).run().ok().trim().into()
 }
 
 /// Ports come from below the ephemeral range, where no outgoing connection can take one first.
@@ -123,6 +119,15 @@ impl Output {
     pub fn lists(&self, words: &[&str]) -> &Self {
         let found = self.stdout.lines().any(|line| words.iter().all(|word| line.contains(word)));
         assert!(found, "expected {words:?} in one line of:\n{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// That `doctor` finds no fault in the check with all these words.
+    #[track_caller]
+    pub fn passes(&self, words: &[&str]) -> &Self {
+        let mut passed = self.stdout.lines().filter(|line| line.starts_with("ok "));
+        let found = passed.any(|line| words.iter().all(|word| line.contains(word)));
+        assert!(found, "expected an ok with {words:?} in:\n{}{}", self.stdout, self.stderr);
         self
     }
 

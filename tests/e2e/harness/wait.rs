@@ -7,7 +7,7 @@ use std::{
 };
 
 /// Generous, because it passes only when a test fails.
-const DEADLINE: Duration = Duration::from_mins(1);
+pub const DEADLINE: Duration = Duration::from_mins(1);
 const POLL: Duration = Duration::from_millis(40);
 
 /// Looks until what it sees is `wanted`, and returns that. A failure shows the last sight.

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::{real::RealKcp, stand_in::StandIn};
 use crate::{
     bridge::{KEY, reports},
-    certificates::decoded,
     harness::{
-        Api, Cluster, Install, Pod, Run, Server, eventually, kubeconfig, repo, with, yaml_documents,
+        Api, Cluster, Install, Pod, Run, Server, decoded, eventually, kubeconfig, repo, with,
+        yaml_documents,
     },
 };
 

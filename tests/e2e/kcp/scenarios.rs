@@ -192,8 +192,8 @@ async fn an_administrator_can_try_diagnose_and_leave<K: Kcp>() {
 
     run(&platform.controller, "doctor")
         .exits(0)
-        .lists(&["ok", "dry-run", "applications"])
-        .lists(&["ok", "crd"]);
+        .passes(&["dry-run", "applications"])
+        .passes(&["crd"]);
     run(&platform.controller, "audit").exits(0).says("examined: 2");
     run(&platform.controller, "audit --base-domain=other.example.com")
         .exits(1)

@@ -10,10 +10,7 @@ use super::{
     gitlab::{CREATE, DELETE, RENEW},
     rig::Rig,
 };
-use crate::{
-    bridge::deployment,
-    harness::{eventually, until},
-};
+use crate::harness::{deployment, eventually, until};
 
 const RECONCILED: &str = r#"reconciles_total{controller="oauth",outcome="Reconciled"}"#;
 

@@ -31,11 +31,7 @@ async fn with_gitlab() {
     // Through the front, which hides the other tests' clients.
     let administer =
         async |args| aside(rig.pod.administer_through(&rig.install, &rig.front, args)).await;
-    administer("doctor").await.lists(&["ok", "provider", "gitlab"]).lists(&[
-        "ok",
-        "rbac",
-        "controller",
-    ]);
+    administer("doctor").await.passes(&["provider", "gitlab"]).passes(&["rbac", "controller"]);
     let token = std::mem::replace(&mut rig.gitlab.state().token, "revoked".to_owned());
     administer("doctor").await.exits(1).lists(&["FAIL", "provider", "gitlab", "tokenFile"]);
     administer("release --yes").await.exits(1).says("--keep-secrets");
@@ -67,7 +63,7 @@ async fn with_dex() {
     administer("doctor").await.exits(1).lists(&["FAIL", "provider", "dex"]);
     administer("release --yes").await.exits(1).says("every finalizer stays");
     dex.state().storage_down = false;
-    administer("doctor").await.exits(0).lists(&["ok", "provider", "dex"]);
+    administer("doctor").await.exits(0).passes(&["provider", "dex"]);
     drop(webhook);
     administer("release --yes").await.exits(1).says("the webhook must be up");
     platform::fits(&rig, &dex).await;

@@ -6,10 +6,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::gitlab::{GitLab, LIST};
-use crate::{
-    certificates::decoded,
-    harness::{Api, Front, Install, Pod, Run, Server, Verdict, eventually, until, with},
-};
+use crate::harness::{Api, Front, Install, Pod, Server, Verdict, decoded, eventually, until, with};
 
 pub struct Rig {
     pub install: Install,
@@ -34,11 +31,7 @@ impl Rig {
         });
         let values =
             json!({"config": config, "webhook": {"enabled": false}, "crds": {"install": false}});
-        install
-            .helm("install")
-            .args(["--values", &dir.write("values.json", values.to_string())])
-            .run()
-            .ok();
+        install.helm_install_only(&values);
 
         let front = Front::before(install.cluster).await;
         let pod = install

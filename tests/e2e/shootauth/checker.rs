@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::harness::{
-    Api, Cluster, Output, Pki, Run, Scratch, free_port, hostmark, kubeconfig, repo, tool, until,
-    with,
+    ADMIN_TOKEN, Api, Cluster, Output, Pki, Run, Scratch, free_port, hostmark, kubeconfig, repo,
+    tool, until, with,
 };
 
 const CASES: &str = "tests/fixtures/authentication/cases.yaml";
@@ -142,8 +142,11 @@ async fn record() {
             .stderr(fs::File::create(&log).unwrap())
             .spawn()
             .unwrap();
-        let access =
-            kubeconfig(&format!("https://127.0.0.1:{port}"), &pki.ca(), &json!({"token": "admin"}));
+        let access = kubeconfig(
+            &format!("https://127.0.0.1:{port}"),
+            &pki.ca(),
+            &json!({"token": ADMIN_TOKEN}),
+        );
         let api = Api::connect(&dir.write("kubeconfig", access)).await;
         until(async || child.try_wait().unwrap().is_some() || api.answers().await).await;
         let starts = child.try_wait().unwrap().is_none();

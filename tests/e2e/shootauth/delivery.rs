@@ -273,15 +273,9 @@ async fn of_two_objects_the_older_wins() {
     );
 
     // It is handed over in one patch, so it is never without a file.
-    let version = rig.garden.get(&rig.shoot("one")).await["metadata"]["resourceVersion"].take();
-    let watch = format!(
-        "{}?watch=true&resourceVersion={}",
-        garden::shoots(&rig.project),
-        version.as_str().unwrap()
-    );
-    let mut changes = Box::pin(rig.garden.watch(&watch).await);
+    let mut changes = rig.garden.changes(&garden::shoots(&rig.project)).await;
     rig.home.delete(&rig.object("first")).await;
-    let next: Value = serde_json::from_str(&changes.next().await.unwrap().unwrap()).unwrap();
+    let next = changes.next().await.unwrap();
     assert_eq!(next["object"].pointer(REFERENCE), Some(&status["configMapName"]));
     rig.is_gone("first").await;
 }

@@ -1,7 +1,9 @@
-//! Stands in for Gardener, which has an API server of its own and cannot be installed here.
+//! Stands in for Gardener, which needs an API server of its own and a cluster to run in.
 //!
 //! Shoots are a schemaless CRD behind a webhook that treats the operation annotation as Gardener
 //! does. A webhook cannot raise a generation, so it counts each trigger in `spec.triggers`.
+
+use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
@@ -9,6 +11,14 @@ use crate::harness::{Api, serve_mutator, until};
 
 pub const OPERATION: &str = "gardener.cloud/operation";
 pub const REFERENCE: &str = "/spec/kubernetes/kubeAPIServer/structuredAuthentication/configMapName";
+
+/// The projects in which a Shoot was pointed at a ConfigMap before that existed. A refusal alone
+/// would fail no test, as the controller would try again.
+static DANGLING: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+pub fn saw_a_dangling_reference(namespace: &str) -> bool {
+    DANGLING.lock().unwrap().iter().any(|seen| seen == namespace)
+}
 
 pub fn shoots(namespace: &str) -> String {
     format!("/apis/core.gardener.cloud/v1beta1/namespaces/{namespace}/shoots")
@@ -66,7 +76,10 @@ async fn admit(api: Api, review: String) -> Result<Value, String> {
     if let Some(name) = new.pointer(REFERENCE).filter(|name| old.pointer(REFERENCE) != Some(name)) {
         let [namespace, name] = [&request["namespace"], name].map(|text| text.as_str().unwrap());
         let map = api.get(&format!("/api/v1/namespaces/{namespace}/configmaps/{name}")).await;
-        assert!(!map.is_null(), "a Shoot was pointed at {name} before that existed");
+        if map.is_null() {
+            DANGLING.lock().unwrap().push(namespace.to_owned());
+            return Err(format!("the ConfigMap {name} does not exist"));
+        }
     }
 
     let reconciles_anyway =

@@ -6,7 +6,7 @@ use super::{
     garden::REFERENCE,
     rig::{Rig, file, is_marked},
 };
-use crate::harness::Verdict;
+use crate::harness::{Verdict, aside};
 
 #[tokio::test]
 async fn detach_unwires_and_then_deletes_the_copy() {
@@ -77,6 +77,9 @@ async fn retain_leaves_all_working_for_a_successor() {
     drop(controller);
     rig.withdraw_grant();
     rig.garden_front.judge(|_, _| Verdict::Fail(403));
+    rig.home.delete(&rig.object("logins")).await;
+    let rehearsal = aside(rig.pod.clone().flag("--dry-run").command()).await;
+    rehearsal.exits(0).lists(&["logins", "remove the finalizer"]);
     let _controller = rig.controller();
-    retire().await;
+    rig.is_gone("logins").await;
 }

@@ -25,11 +25,11 @@ async fn none_of_them_writes_to_a_garden() {
 
     let administer =
         async |args| aside(rig.pod.administer_through(&rig.install, &rig.home_front, args)).await;
-    administer("doctor").await.lists(&["ok", "rbac", "garden/main"]).lists(&[
-        "ok",
-        "rbac",
-        "controller",
-    ]);
+    administer("doctor")
+        .await
+        .exits(0)
+        .passes(&["rbac", "garden/main"])
+        .passes(&["rbac", "controller"]);
     rig.home_front.judge(|_, uri| {
         if uri.contains("shootauthentications") { Verdict::Fail(404) } else { Verdict::Pass }
     });

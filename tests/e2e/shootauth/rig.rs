@@ -43,7 +43,12 @@ impl Rig {
             .install_remote("garden", &json!({"gardenOnly": "main", "config": config}))
             .await;
         install.ensure_own_crd("shootauthentications").await;
-        install.helm_install(json!({"config": config, "crds": {"install": false}, "controller": {"gardenSecrets": ["main"]}})).await;
+        install.helm_install_only(&json!({
+            "config": config,
+            "crds": {"install": false},
+            "controller": {"gardenSecrets": ["main"]},
+            "webhook": {"enabled": false},
+        }));
 
         let (home_front, garden_front) =
             (Front::before(install.cluster).await, Front::before(cluster).await);
@@ -180,4 +185,11 @@ impl Rig {
 pub fn is_marked(object: &Value) -> bool {
     let metadata = &object["metadata"];
     format!("{}{}", metadata["labels"], metadata["annotations"]).contains("hostmark.dev/")
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        let sound = !garden::saw_a_dangling_reference(&self.project);
+        assert!(sound || std::thread::panicking(), "a Shoot was wired before its copy existed");
+    }
 }

@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 use super::workload::DOMAINS;
 use crate::{
     bridge::{KEY, Rig},
-    certificates::decoded,
-    harness::with,
+    harness::{decoded, with},
 };
 
 #[derive(Default)]
