@@ -6,7 +6,6 @@ use crate::{
     host,
     instance::{Instance, REHOST},
     invariants,
-    json::Index,
     kinds::Kind,
     patch::Patch,
     refusal::{Reason, Refusal},
@@ -158,7 +157,5 @@ pub fn after<T>(patch: &Patch<'_>, case: Case<'_>, look: impl FnOnce(Case<'_>) -
     if patch.is_empty() {
         return look(case);
     }
-    let text = patch.apply(case.new.object);
-    let index = Index::assembled(&text);
-    look(case.with(&Instance::read(index.root(), case.kind)))
+    patch.applied_to(case.new.object, |object| look(case.with(&Instance::read(object, case.kind))))
 }

@@ -4,11 +4,15 @@
 //! rest by their [`Index`], and builds nothing of them.
 
 mod index;
+mod writer;
 
 use std::{borrow::Cow, collections::BTreeMap, fmt, iter};
 
 use self::index::Span;
-pub use self::index::{Index, MAX_DEPTH, MAX_VALUES, Unfit};
+pub use self::{
+    index::{Index, MAX_DEPTH, MAX_VALUES, Unfit},
+    writer::{Writer, push_string},
+};
 
 /// One well-formed JSON value.
 #[derive(Clone, Copy)]
@@ -110,6 +114,7 @@ impl<'a> Json<'a> {
     }
 
     /// Whether this key is `name`. For most, their length settles it.
+    #[inline]
     pub fn spells(self, name: &str) -> bool {
         let Span { start, end, within: escapes } = self.span();
         if escapes > 0 {

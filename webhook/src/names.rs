@@ -19,9 +19,12 @@ pub(crate) const MAX_NAME_WITH_CREDENTIALS: usize = MAX_NAME - SECRET_PREFIX.len
 /// The first 12 hex digits of the SHA-256 of `tenant`. It can never change: hosts hold it, and so
 /// do the names of GitLab applications and the annotations that restart Deployments.
 pub fn tenant_hash(tenant: &str) -> String {
-    let digest = Sha256::digest(tenant);
-    let head = digest[..HASH_DIGITS / 2].iter().fold(0, |n, &byte| n << 8 | u64::from(byte));
-    format!("{head:0HASH_DIGITS$x}")
+    hex(&Sha256::digest(tenant)[..HASH_DIGITS / 2])
+}
+
+fn hex(bytes: &[u8]) -> String {
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+    bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).map(digit).collect()
 }
 
 /// The name of the Secret that holds an instance's credentials.
@@ -74,8 +77,7 @@ pub fn is_valid_host<'a>(
 
 /// Stands for one object, from its installation, tenant, namespace, `Kind.group` and name.
 pub fn owner_id(parts: [&str; 5]) -> String {
-    let digest = Sha256::digest(parts.join("/"));
-    format!("{:032x}", digest[..16].iter().fold(0, |id, &byte| id << 8 | u128::from(byte)))
+    hex(&Sha256::digest(parts.join("/"))[..16])
 }
 
 /// The id of an app's client at the platform's provider, from the parts of its [`owner_id`].

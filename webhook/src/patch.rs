@@ -1,9 +1,8 @@
-//! Changes to an object, as a JSON Patch for the API server or applied to the text.
+//! Changes to an object, as a JSON Patch for the API server or applied to a copy.
 
-use json_patch::{AddOperation, PatchOperation, jsonptr::PointerBuf};
-use serde_json::Value;
+use json_patch::jsonptr::Token;
 
-use crate::json::{Json, Type};
+use crate::json::{Json, Type, Writer};
 
 /// Changes to the members of one object.
 #[derive(Default)]
@@ -51,97 +50,82 @@ impl<'a> Patch<'a> {
         }
     }
 
-    /// The operations that make these changes to `object`.
-    pub fn operations(&self, object: Json<'_>) -> json_patch::Patch {
-        let mut operations = Vec::new();
-        self.collect(object, &PointerBuf::new(), &mut operations);
-        json_patch::Patch(operations)
+    /// The JSON Patch that makes these changes to `object`.
+    pub fn operations(&self, object: Json<'_>) -> String {
+        let mut out = Writer::default();
+        out.list(|out| self.collect(object, &mut String::with_capacity(64), out));
+        out.into_text()
     }
 
-    fn collect(&self, object: Json<'_>, parent: &PointerBuf, into: &mut Vec<PatchOperation>) {
+    fn collect(&self, object: Json<'_>, path: &mut String, out: &mut Writer) {
+        let parent = path.len();
         for (key, change) in &self.0 {
-            let mut path = parent.with_trailing_token(*key);
+            path.truncate(parent);
+            path.extend(["/", Token::new(*key).encoded()]);
             let existing = |wanted| object.get(key).filter(|json| json.type_of() == wanted);
-            let value = match change {
+            match change {
                 Change::Within(inner) if let Some(child) = existing(Type::Object) => {
-                    inner.collect(child, &path, into);
-                    continue;
+                    inner.collect(child, path, out);
                 }
                 Change::Append(item) if existing(Type::List).is_some() => {
-                    path.push_back("-");
-                    Value::from(*item)
+                    path.push_str("/-");
+                    add(path, |out| out.string(item), out);
                 }
-                _ => change.fresh_value(),
-            };
-            // On an object's member, `add` also replaces.
-            into.push(PatchOperation::Add(AddOperation { path, value }));
-        }
-    }
-
-    /// The text of `object` with these changes made. Untouched members are copied, not parsed.
-    pub fn apply(&self, object: Json<'_>) -> String {
-        let mut text = Vec::with_capacity(object.text().len() + 256);
-        self.write(object, &mut text);
-        String::from_utf8(text).unwrap_or_default()
-    }
-
-    fn write(&self, object: Json<'_>, out: &mut Vec<u8>) {
-        let is_changed = |key: Json<'_>| self.0.iter().any(|(changed, _)| key.spells(changed));
-        out.push(b'{');
-        for (key, value) in object.pairs().filter(|(key, _)| !is_changed(*key)) {
-            for part in [key.text(), ":", value.text(), ","] {
-                out.extend(part.as_bytes());
+                _ => add(path, |out| change.write(None, out), out),
             }
         }
-        for (key, change) in &self.0 {
-            write_json(key, out);
-            out.push(b':');
-            change.write(object.get(key), out);
-            out.push(b',');
-        }
-        out.pop_if(|last| *last == b',');
-        out.push(b'}');
+    }
+
+    /// Calls `look` with `object` as these changes would leave it.
+    pub fn applied_to<T>(&self, object: Json<'_>, look: impl FnOnce(Json<'_>) -> T) -> T {
+        let mut out = Writer::sized_for(object);
+        self.write(Some(object), &mut out);
+        out.read(look)
+    }
+
+    fn write(&self, object: Option<Json<'_>>, out: &mut Writer) {
+        out.object(|out| {
+            for (key, value) in object.into_iter().flat_map(Json::pairs) {
+                if !self.0.iter().any(|(changed, _)| key.spells(changed)) {
+                    out.copy_member(key, value);
+                }
+            }
+            for (key, change) in &self.0 {
+                out.key(key);
+                change.write(object.and_then(|object| object.get(key)), out);
+            }
+        });
     }
 }
 
 impl Change<'_> {
-    /// The value that results where there was none.
-    fn fresh_value(&self) -> Value {
+    fn write(&self, current: Option<Json<'_>>, out: &mut Writer) {
         match self {
-            Self::Set(value) => Value::from(value.as_str()),
-            Self::Append(item) => Value::from([*item]),
-            Self::Within(Patch(changes)) => {
-                changes.iter().map(|(key, change)| (*key, change.fresh_value())).collect()
-            }
-        }
-    }
-
-    fn write(&self, current: Option<Json<'_>>, out: &mut Vec<u8>) {
-        match (self, current) {
-            (Self::Set(value), _) => write_json(value, out),
-            (Self::Within(inner), Some(object)) => inner.write(object, out),
-            (Self::Append(item), Some(list)) => {
-                out.push(b'[');
-                for existing in list.items() {
-                    out.extend(existing.text().as_bytes());
-                    out.push(b',');
-                }
-                write_json(item, out);
-                out.push(b']');
-            }
-            _ => write_json(&self.fresh_value(), out),
+            Self::Set(value) => out.string(value),
+            Self::Within(inner) => inner.write(current, out),
+            Self::Append(item) => out.list(|out| {
+                current.into_iter().flat_map(Json::items).for_each(|existing| out.copy(existing));
+                out.string(item);
+            }),
         }
     }
 }
 
-fn write_json(value: &impl serde::Serialize, out: &mut Vec<u8>) {
-    // Strings and `Value`s always serialize, and a `Vec` takes every write.
-    let _ = serde_json::to_writer(out, value);
+/// On an object's member, `add` also replaces.
+fn add(path: &str, value: impl FnOnce(&mut Writer), out: &mut Writer) {
+    out.object(|out| {
+        for (key, text) in [("op", "add"), ("path", path)] {
+            out.key(key);
+            out.string(text);
+        }
+        out.key("value");
+        value(out);
+    });
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::json::Index;
@@ -162,9 +146,15 @@ mod tests {
             let text = object.to_string();
             let index = Index::of(&text).unwrap();
             let json = index.root();
-            json_patch::patch(&mut object, &patch.operations(json)).unwrap();
+            let operations: json_patch::Patch =
+                serde_json::from_str(&patch.operations(json)).unwrap();
+            json_patch::patch(&mut object, &operations).unwrap();
 
-            assert_eq!(serde_json::from_str::<Value>(&patch.apply(json)).unwrap(), object);
+            let wanted = object.to_string();
+            patch.applied_to(json, |patched| {
+                assert_eq!(patched.text().parse::<Value>().unwrap(), object);
+                assert!(patched == Index::of(&wanted).unwrap().root(), "its index is wrong");
+            });
             assert_eq!(object["spec"]["a/b~"]["fqdn"], "h\"st");
             assert_eq!(
                 object["metadata"]["finalizers"].as_array().unwrap().last().unwrap(),

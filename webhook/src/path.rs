@@ -9,19 +9,23 @@ use crate::json::Json;
 /// A path such as `spec.database.version`. It always starts at `spec`.
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
 #[serde(try_from = "String")]
-pub struct SpecPath(String);
+pub struct SpecPath(Vec<String>);
 
 impl SpecPath {
     pub fn spec() -> Self {
-        Self("spec".to_owned())
+        Self::of("spec")
     }
 
     pub fn below_spec(rest: &str) -> Self {
-        Self(format!("spec.{rest}"))
+        Self::of(&format!("spec.{rest}"))
+    }
+
+    fn of(dotted: &str) -> Self {
+        Self(dotted.split('.').map(str::to_owned).collect())
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.split('.')
+        self.0.iter().map(String::as_str)
     }
 
     /// The value at this path, given the object's `spec`.
@@ -39,7 +43,7 @@ impl TryFrom<String> for SpecPath {
             !key.is_empty() && !key.contains(|c: char| c.is_whitespace() || "[]*,".contains(c))
         };
         if path.split('.').next() == Some("spec") && path.split('.').all(plain) {
-            Ok(Self(path))
+            Ok(Self::of(&path))
         } else {
             Err(format!(
                 "{path:?} is not a path: write field names joined by dots, starting at spec, \
@@ -51,6 +55,6 @@ impl TryFrom<String> for SpecPath {
 
 impl fmt::Display for SpecPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.0.join("."))
     }
 }

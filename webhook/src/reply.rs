@@ -1,11 +1,12 @@
 //! The answer to a review, and its form on the wire.
 
-use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::Serialize;
+use serde_json::json;
 
 use crate::{
+    json::push_string,
     observe::Withheld,
     refusal::{Reason, Refusal, clipped, defused},
     request::{self, API_VERSION, KIND, Operation},
@@ -21,8 +22,10 @@ pub struct Reply {
     /// The position among the configured kinds.
     pub(crate) kind: Option<usize>,
     pub(crate) operation: Option<Operation>,
-    pub(crate) patch: Option<json_patch::Patch>,
-    pub(crate) stamped: BTreeMap<&'static str, String>,
+    /// As JSON, which is all that the server needs.
+    pub(crate) patch: Option<String>,
+    pub(crate) parsed_patch: OnceLock<Option<json_patch::Patch>>,
+    pub(crate) stamped: Vec<(&'static str, String)>,
     pub(crate) refusals: Vec<Refusal>,
     pub(crate) warnings: Vec<String>,
     /// A rule was cut short. With more time, the answer might differ.
@@ -54,7 +57,12 @@ impl Reply {
 
     /// The stamps of an admitted write, if it lacks any.
     pub fn patch(&self) -> Option<&json_patch::Patch> {
-        self.patch.as_ref().filter(|_| self.refusals.is_empty())
+        let text = self.patch_text()?;
+        self.parsed_patch.get_or_init(|| serde_json::from_str(text).ok()).as_ref()
+    }
+
+    pub(crate) fn patch_text(&self) -> Option<&str> {
+        self.patch.as_deref().filter(|_| self.refusals.is_empty())
     }
 
     /// What the client is told either way.
@@ -74,61 +82,33 @@ impl Reply {
         Self { uid: clipped(&self.uid).into(), refusals, ..Self::default() }.encode()
     }
 
+    /// By hand, because `serde_json` spent 6% of a create's time looking for escapes.
     fn encode(&self) -> Vec<u8> {
-        let patch = self.patch().map(|patch| BASE64_STANDARD.encode(to_vec(patch)));
-        // Always 403: on 409 or 422, `kubectl apply --force` deletes the app and creates it anew.
-        let forbid =
-            |message| Status { status: "Failure", code: 403, reason: "Forbidden", message };
-        let response = Response {
-            uid: &self.uid,
-            allowed: self.refusals.is_empty(),
-            status: self.refusal().map(forbid),
-            patch_type: patch.is_some().then_some("JSONPatch"),
-            audit_annotations: patch.is_some().then_some(&self.stamped),
-            patch,
-            warnings: &self.warnings,
-        };
-        to_vec(&Review { api_version: API_VERSION, kind: KIND, response })
+        let mut out = String::with_capacity(768);
+        out.extend([r#"{"apiVersion":""#, API_VERSION, r#"","kind":""#, KIND]);
+        out.push_str(r#"","response":{"uid":"#);
+        push_string(&mut out, &self.uid);
+        if let Some(message) = self.refusal() {
+            // Always 403: on 409 or 422, `kubectl apply --force` deletes the app and creates it anew.
+            let status = json!({"status": "Failure", "code": 403, "reason": "Forbidden", "message": message});
+            out.extend([r#","allowed":false,"status":"#, &status.to_string()]);
+        } else {
+            out.push_str(r#","allowed":true"#);
+        }
+        if !self.warnings.is_empty() {
+            out.extend([r#","warnings":"#, &json!(self.warnings).to_string()]);
+        }
+        if let Some(patch) = self.patch_text() {
+            out.push_str(r#","patchType":"JSONPatch","patch":""#);
+            BASE64_STANDARD.encode_string(patch, &mut out);
+            out.push_str(r#"","auditAnnotations":{"#);
+            for (position, (key, value)) in self.stamped.iter().enumerate() {
+                out.extend([if position == 0 { "\"" } else { ",\"" }, key, "\":"]);
+                push_string(&mut out, value);
+            }
+            out.push('}');
+        }
+        out.push_str("}}");
+        out.into_bytes()
     }
-}
-
-fn to_vec(value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(768);
-    // These types hold only strings, numbers and string-keyed maps, which always serialize.
-    let _ = serde_json::to_writer(&mut bytes, value);
-    bytes
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Review<'a> {
-    api_version: &'static str,
-    kind: &'static str,
-    response: Response<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Response<'a> {
-    uid: &'a str,
-    allowed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Status>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch_type: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    warnings: &'a [String],
-    #[serde(skip_serializing_if = "Option::is_none")]
-    audit_annotations: Option<&'a BTreeMap<&'static str, String>>,
-}
-
-#[derive(Serialize)]
-#[expect(clippy::struct_field_names, reason = "the wire format names them")]
-struct Status {
-    status: &'static str,
-    code: u16,
-    reason: &'static str,
-    message: String,
 }

@@ -1,6 +1,6 @@
 //! The fields that hostmark owns, and the patch that brings an object to them.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::borrow::Cow;
 
 use crate::{
     case::Case,
@@ -81,7 +81,7 @@ impl<'a> Stamps<'a> {
     }
 
     /// What the patch does, for the API server's audit log.
-    pub fn audit_annotations(&self) -> BTreeMap<&'static str, String> {
+    pub fn audit_annotations(&self) -> Vec<(&'static str, String)> {
         let key = |field| match field {
             host::FIELD => "fqdn",
             ISSUER_FIELD => "issuer-url",

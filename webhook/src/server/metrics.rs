@@ -82,7 +82,7 @@ impl Metrics {
             }
             Some(Withheld::Patch) => "would_patch",
             _ if !reply.refusals.is_empty() => "refused",
-            _ if reply.patch().is_some() => "patched",
+            _ if reply.patch_text().is_some() => "patched",
             _ => "admitted",
         };
         let labels =
