@@ -4,11 +4,11 @@
 
 bench_webhook() {
   local config=${option[config]:-${hack:?}/../tests/bench/config.yaml} seconds=${option[seconds]:-180}
-  local contenders=(hostmark opa floor) rounds=3 slot name file
+  local contenders=(hostmark opa floor) rounds=3 turns=5 slot name file
   [[ ! ${option[config]:-}${option[h2]:-} ]] || contenders=(hostmark floor)
   [[ ! ${option[url]:-} ]] || contenders=(url)
   [[ ! ${option[h2]:-} ]] || protocol=h2
-  ((seconds >= 30)) || rounds=1
+  ((seconds >= 30)) || rounds=1 turns=1
 
   need curl h2load jq openssl perl
   if [[ ${contenders[*]} == *opa* ]]; then PATH=$("$hack/tools" opa):$PATH; fi
@@ -34,8 +34,8 @@ bench_webhook() {
     start_contenders
   fi
 
-  # The µs for one run. Each round has two, and warming up takes about one more.
-  slot=$((seconds * 1000000 / (${#small_cases[@]} + ${#large_cases[@]}) / ${#contenders[@]} / (2 * rounds + 1)))
+  # The µs for one run flat out. A paced run takes two of them, and so does warming up.
+  slot=$((seconds * 1000000 / (${#small_cases[@]} + ${#large_cases[@]}) / ${#contenders[@]} / (rounds * (turns + 2) + 2)))
   row webhook case contender cpu_us per_second paced_per_second p50_ms p99_ms
   row memory after contender peak_mb
   measure_cases small "${small_cases[@]}"
@@ -65,7 +65,7 @@ measure_cases() {
 }
 
 measure_case() {
-  local case=$1 runs=$work/runs rate least round name
+  local case=$1 runs=$work/runs rate least round turn name
   local -A counts
   log "Measuring $case"
   rm -rf "$runs" && mkdir "$runs"
@@ -78,14 +78,18 @@ measure_case() {
   done
 
   for ((round = 0; round < rounds; round++)); do
+    # Many short turns, as a shared machine's speed changes from one second to the next.
+    for ((turn = 0; turn < turns; turn++)); do
+      for name in "${contenders[@]}"; do
+        start_meter "$name"
+        drive "$name" "$case" "${counts[$name]}"
+        cpu_micros "$name" "$sent" >>"$runs/$name.cpu"
+        echo $((sent * 1000000 / elapsed)) >>"$runs/$name.throughput"
+        counts[$name]=$(reviews_in "$slot" "$least")
+      done
+    done
     for name in "${contenders[@]}"; do
-      start_meter "$name"
-      drive "$name" "$case" "${counts[$name]}"
-      cpu_micros "$name" "$sent" >>"$runs/$name.cpu"
-      echo $((sent * 1000000 / elapsed)) >>"$runs/$name.throughput"
-      counts[$name]=$(reviews_in "$slot" "$least")
-
-      drive "$name" "$case" $((rate * slot / 1000000 + 1)) "$rate"
+      drive "$name" "$case" $((rate * 2 * slot / 1000000 + 1)) "$rate"
       paced_requests | cut -f2 >>"$runs/$name.latency"
       paced_rate >>"$runs/$name.rate"
     done
