@@ -54,6 +54,7 @@ fn answer(admission: &Admission, phase: Phase, body: &[u8]) -> Reply {
     let allowed = response["allowed"].as_bool().expect("the reply has no verdict");
     let observing = admission.mode == Mode::Observe;
 
+    assert_eq!(response["patch"].is_string(), reply.patch().is_some(), "the patch is unreadable");
     if observing || phase == Phase::Validate || !allowed {
         assert!(response["patch"].is_null(), "{phase:?} must not patch: {sent}");
     }

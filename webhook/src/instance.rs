@@ -159,7 +159,7 @@ impl Reader<'_> {
     fn text<'a>(&mut self, value: Option<Json<'a>>, field: Field) -> Text<'a> {
         let json = self.nullable(Type::String, value, field)?;
         // Text with half a surrogate pair stays as it was sent, to be refused for what it is.
-        Some(json.lossy_str()).filter(|text| !text.is_empty())
+        Some(json.str_or_text()).filter(|text| !text.is_empty())
     }
 
     fn root<'a>(&mut self, spec: Option<Json<'a>>) -> Option<Json<'a>> {

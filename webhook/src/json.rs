@@ -10,7 +10,7 @@ use std::{borrow::Cow, collections::BTreeMap, fmt, iter};
 
 use self::index::Span;
 pub use self::{
-    index::{Index, MAX_DEPTH, MAX_VALUES, Unfit},
+    index::{Index, MAX_DEPTH, Unfit},
     writer::{Writer, push_string},
 };
 
@@ -18,7 +18,9 @@ pub use self::{
 #[derive(Clone, Copy)]
 pub struct Json<'a> {
     index: &'a Index<'a>,
-    at: usize,
+    span: Span,
+    /// Its position among the spans, if the index has them.
+    at: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,17 +34,13 @@ pub enum Type {
 }
 
 impl<'a> Json<'a> {
-    fn span(self) -> Span {
-        self.index.spans[self.at]
-    }
-
     pub fn text(self) -> &'a str {
-        let Span { start, end, .. } = self.span();
+        let Span { start, end, .. } = self.span;
         &self.index.text[start as usize..end as usize]
     }
 
     pub fn type_of(self) -> Type {
-        match self.index.text.as_bytes()[self.span().start as usize] {
+        match self.index.text.as_bytes()[self.span.start as usize] {
             b'{' => Type::Object,
             b'[' => Type::List,
             b'"' => Type::String,
@@ -57,10 +55,11 @@ impl<'a> Json<'a> {
     }
 
     /// `None` also for a string with half a surrogate pair.
+    #[inline]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        let Span { start, end, within: escapes } = self.span();
+        let Span { start, end, .. } = self.span;
         match self.type_of() {
-            Type::String if escapes == 0 => {
+            Type::String if !self.span.has_escapes() => {
                 Some(self.index.text[start as usize + 1..end as usize - 1].into())
             }
             Type::String => serde_json::from_str(self.text()).ok().map(Cow::Owned),
@@ -69,7 +68,7 @@ impl<'a> Json<'a> {
     }
 
     /// The string, or if that cannot be read, the text as it was sent.
-    pub fn lossy_str(self) -> Cow<'a, str> {
+    pub fn str_or_text(self) -> Cow<'a, str> {
         self.as_str().unwrap_or_else(|| self.text().into())
     }
 
@@ -77,51 +76,64 @@ impl<'a> Json<'a> {
         self.text() == "true"
     }
 
-    /// The position in the index of whatever follows this value.
-    fn after(self) -> usize {
-        let holds_values = matches!(self.type_of(), Type::List | Type::Object);
-        self.at + 1 + if holds_values { self.span().within as usize } else { 0 }
+    /// How many spans it takes, with all that it holds.
+    fn extent(self) -> u32 {
+        1 + if matches!(self.type_of(), Type::List | Type::Object) { self.span.within } else { 0 }
     }
 
-    /// The positions in the index of all that this holds, if it has the `wanted` type.
-    fn contents(self, wanted: Type) -> (usize, usize) {
-        (self.at + 1, if self.type_of() == wanted { self.after() } else { 0 })
+    /// Its first item or key, if it has the `wanted` type.
+    #[inline]
+    fn first(self, wanted: Type) -> Option<Self> {
+        (self.type_of() == wanted).then(|| self.part(self.at + 1, self.span.start + 1))?
+    }
+
+    /// Whatever follows `part` in this list or object.
+    #[inline]
+    fn following(self, part: Self) -> Option<Self> {
+        self.part(part.at + part.extent(), part.span.end)
+    }
+
+    /// It is at this position of the spans or, without those, the next from this offset of the text.
+    #[inline]
+    fn part(self, at: u32, offset: u32) -> Option<Self> {
+        let span = match self.index.spans.get(at as usize) {
+            Some(span) => *span,
+            None => self.index.read_part(offset)?,
+        };
+        (span.start < self.span.end).then_some(Self { span, at, ..self })
     }
 
     /// The items of a list. Anything else has none.
     pub fn items(self) -> impl Iterator<Item = Self> {
-        let (mut at, end) = self.contents(Type::List);
-        iter::from_fn(move || {
-            let item = (at < end).then_some(Self { at, ..self })?;
-            at = item.after();
-            Some(item)
-        })
+        iter::successors(self.first(Type::List), move |item| self.following(*item))
     }
 
     /// The keys and values of an object, in order. Anything else has none.
+    #[inline]
     pub fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
-        let (mut at, end) = self.contents(Type::Object);
+        let mut next = self.first(Type::Object);
         iter::from_fn(move || {
-            let pair = (at < end).then_some((Self { at, ..self }, Self { at: at + 1, ..self }))?;
-            at = pair.1.after();
-            Some(pair)
+            let key = next?;
+            let value = self.part(key.at + 1, key.span.end)?;
+            next = self.following(value);
+            Some((key, value))
         })
     }
 
     /// The same, with each key as a string.
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
-        self.pairs().map(|(key, value)| (key.lossy_str(), value))
+        self.pairs().map(|(key, value)| (key.str_or_text(), value))
     }
 
-    /// Whether this key is `name`. For most, their length settles it.
+    /// Which of `names` this key is.
     #[inline]
-    pub fn spells(self, name: &str) -> bool {
-        let Span { start, end, within: escapes } = self.span();
-        if escapes > 0 {
-            return self.as_str().is_some_and(|key| key == name);
+    pub fn position_in<'n>(self, names: impl IntoIterator<Item = &'n str>) -> Option<usize> {
+        let (Span { start, end, .. }, mut names) = (self.span, names.into_iter());
+        if self.span.has_escapes() {
+            return self.as_str().and_then(|key| names.position(|name| name == key));
         }
-        (end - start) as usize == name.len() + 2
-            && self.index.text.as_bytes()[start as usize + 1..].starts_with(name.as_bytes())
+        let key = &self.index.text.as_bytes()[start as usize + 1..end as usize - 1];
+        names.position(|name| name.as_bytes() == key)
     }
 
     /// Picks several members in one pass. Of two with one key, the last counts.
@@ -129,7 +141,7 @@ impl<'a> Json<'a> {
     pub fn pick<const N: usize>(self, names: [&str; N]) -> [Option<Self>; N] {
         let mut found = [None; N];
         for (key, value) in self.pairs() {
-            if let Some(position) = names.iter().position(|name| key.spells(name)) {
+            if let Some(position) = key.position_in(names) {
                 found[position] = Some(value);
             }
         }
@@ -141,14 +153,18 @@ impl<'a> Json<'a> {
         value
     }
 
+    /// The API server sorts keys, so there is seldom a need to sort them here. It repeats none.
     fn same_members(self, other: Self) -> bool {
-        let keys = |json: Self| json.pairs().map(|(key, _)| key.text());
-        // The API server sorts keys, so there is seldom a need to sort them here.
-        if keys(self).eq(keys(other)) {
-            return self.pairs().eq(other.pairs());
+        let (mut ours, mut theirs) = (self.members().peekable(), other.members().peekable());
+        while let (Some((key, a)), Some((other_key, b))) = (ours.peek(), theirs.peek())
+            && key == other_key
+        {
+            if a != b {
+                return false;
+            }
+            _ = (ours.next(), theirs.next());
         }
-        let sorted = |json: Self| json.members().collect::<BTreeMap<_, _>>();
-        self.pairs().count() == other.pairs().count() && sorted(self) == sorted(other)
+        ours.collect::<BTreeMap<_, _>>() == theirs.collect()
     }
 
     fn same_number(self, other: Self) -> bool {

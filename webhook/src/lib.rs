@@ -1,8 +1,8 @@
 //! The admission half of hostmark: everything that follows from the request alone.
 //!
 //! ```text
-//! bytes ─ request ─ instance ─┬─ stamp (host) ──────── patch ────┬─ reply ─ bytes
-//!                             └─ invariants, rules ─── refusals ─┘
+//! bytes ─ json ─ request ─ instance ─┬─ stamp (host) ──────── patch ────┬─ reply ─ bytes
+//!                                    └─ invariants, rules ─── refusals ─┘
 //! ```
 //!
 //! [`Admission::review`] is the whole decision. It is synchronous and does no I/O, so the
@@ -13,9 +13,9 @@
 mod admit;
 mod audit;
 mod case;
+mod conflicts;
 mod decision;
 mod host;
-mod hosts;
 mod instance;
 mod invariants;
 mod json;
@@ -36,7 +36,7 @@ mod tests;
 
 pub use admit::{Admission, Phase, Platform};
 pub use audit::{Audited, Flaw};
-pub use hosts::{Holder, HostConflicts, Hosts};
+pub use conflicts::{Holder, HostConflicts, Hosts};
 pub use kinds::{Kind, Kinds};
 pub use names::Domain;
 pub use observe::Mode;

@@ -86,7 +86,7 @@ impl<'a> Patch<'a> {
     fn write(&self, object: Option<Json<'_>>, out: &mut Writer) {
         out.object(|out| {
             for (key, value) in object.into_iter().flat_map(Json::pairs) {
-                if !self.0.iter().any(|(changed, _)| key.spells(changed)) {
+                if key.position_in(self.0.iter().map(|(changed, _)| *changed)).is_none() {
                     out.copy_member(key, value);
                 }
             }

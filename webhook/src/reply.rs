@@ -103,7 +103,9 @@ impl Reply {
             BASE64_STANDARD.encode_string(patch, &mut out);
             out.push_str(r#"","auditAnnotations":{"#);
             for (position, (key, value)) in self.stamped.iter().enumerate() {
-                out.extend([if position == 0 { "\"" } else { ",\"" }, key, "\":"]);
+                out.extend((position > 0).then_some(','));
+                push_string(&mut out, key);
+                out.push(':');
                 push_string(&mut out, value);
             }
             out.push('}');

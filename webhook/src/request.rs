@@ -4,14 +4,11 @@ mod salvage;
 
 use std::{borrow::Cow, fmt};
 
-use serde::{
-    Deserialize,
-    de::{IgnoredAny, value},
-};
+use serde::de::IgnoredAny;
 
 pub use self::salvage::salvage_uid;
 use crate::{
-    json::{Index, Json, MAX_DEPTH, MAX_VALUES, Type, Unfit},
+    json::{Index, Json, MAX_DEPTH, Type, Unfit},
     refusal::{Reason, Refusal, clipped, quoted},
 };
 
@@ -37,8 +34,7 @@ pub struct Request<'a> {
     pub json: Json<'a>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Hash, PartialEq, Eq)]
-#[serde(rename_all = "UPPERCASE")]
+#[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
 pub enum Operation {
     Create,
     Update,
@@ -47,6 +43,16 @@ pub enum Operation {
 }
 
 impl Operation {
+    fn named(name: &str) -> Result<Self, Refusal> {
+        let all = [Self::Create, Self::Update, Self::Delete, Self::Connect];
+        all.into_iter().find(|operation| operation.as_str() == name).ok_or_else(|| {
+            let name = quoted(name);
+            malformed(format_args!(
+                "request.operation is {name}, not CREATE, UPDATE, DELETE or CONNECT"
+            ))
+        })
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Create => "CREATE",
@@ -73,18 +79,14 @@ pub fn index(body: &[u8]) -> Result<Index<'_>, Refusal> {
             let text = format!("is nested more than {MAX_DEPTH} levels deep; flatten the object");
             Reason::TooLarge.at("review", text)
         }
-        Unfit::TooManyValues => {
-            let text =
-                format!("has more than {MAX_VALUES} keys and values; make the object smaller");
-            Reason::TooLarge.at("review", text)
-        }
     })
 }
 
 impl<'a> Request<'a> {
+    /// A null counts as absent. Of a repeated key, which no API server sends, the last counts.
     pub fn read(review: Json<'a>) -> Result<Self, Refusal> {
         if review.type_of() != Type::Object {
-            return Err(malformed(format_args!("found {}, expected an {KIND}", review.type_of())));
+            return Err(malformed(format_args!("it is {}, not an object", review.type_of())));
         }
         let [api_version, kind, request] = review.pick(["apiVersion", "kind", "request"]);
         let (api_version, kind) = (text(api_version, "apiVersion")?, text(kind, "kind")?);
@@ -122,8 +124,7 @@ impl<'a> Request<'a> {
             kind: text(kind, "request.kind.kind")?,
             resource: text_or_empty(resource, "request.resource.resource")?,
             sub_resource: text_or_empty(sub_resource, "request.subResource")?,
-            operation: Operation::deserialize(value::StrDeserializer::new(&operation))
-                .map_err(malformed::<value::Error>)?,
+            operation: Operation::named(&operation)?,
             namespace: text_or_empty(namespace, "request.namespace")?,
             object: object.and_then(Json::not_null),
             old_object: old_object.and_then(Json::not_null),
@@ -168,7 +169,7 @@ pub fn too_large() -> Refusal {
     Reason::TooLarge.at("review", text)
 }
 
-fn malformed<E: fmt::Display>(error: E) -> Refusal {
+fn malformed(error: impl fmt::Display) -> Refusal {
     let cause = error.to_string();
     let text =
         format!("is malformed: {}; send an {KIND} of {API_VERSION} as JSON", clipped(&cause));

@@ -1,20 +1,21 @@
 //! Checks JSON text and notes where each value is, in one pass.
 //!
-//! A decision looks into the same objects about ten times. Over `serde_json`'s raw values, which
-//! each look reads afresh, the recorded create takes 26 µs; over this index, 6 µs. The parsers
-//! with an index of their own refuse text that a stored object may hold, such as `1e999`.
+//! A decision looks into the same objects about ten times. Timed alone, that of the recorded create
+//! takes 6 µs with this index, and 26 µs on `serde_json`'s raw values, which each look reads afresh.
+//! The parsers with an index of their own refuse text that a review may hold, such as `1e999`.
 
 use super::Json;
 
 /// Bounds every recursion over an object.
 pub const MAX_DEPTH: usize = 128;
-/// Bounds an index to 19 MB. Two objects of etcd's default limit, 1.5 MiB, cannot hold more.
-pub const MAX_VALUES: usize = 1_600_000;
+/// Bounds an index to 1.2 MB, where a list of zeroes would otherwise cost six times its text.
+const MAX_SPANS: usize = 100_000;
 
 /// Well-formed JSON, and the place of each key and value in it.
 pub struct Index<'a> {
+    /// With no white space around it.
     pub(super) text: &'a str,
-    /// In the order in which they begin.
+    /// In the order in which they begin. Empty if there are too many: each look then reads the text.
     pub(super) spans: Vec<Span>,
 }
 
@@ -22,8 +23,8 @@ pub struct Index<'a> {
 pub(super) struct Span {
     pub start: u32,
     pub end: u32,
-    /// How many keys and values a list or an object holds, at any depth. For a string, it is above
-    /// zero if there are escapes.
+    /// How many keys and values a list or an object holds, at any depth. For a string, see
+    /// [`has_escapes`](Self::has_escapes).
     pub within: u32,
 }
 
@@ -31,37 +32,69 @@ pub(super) struct Span {
 pub enum Unfit {
     Malformed,
     TooDeep,
-    TooManyValues,
 }
 
 impl<'a> Index<'a> {
+    /// The text must be shorter than 4 GiB.
     pub fn of(text: &'a str) -> Result<Self, Unfit> {
-        u32::try_from(text.len()).map_err(|_| Unfit::TooManyValues)?;
-        let spans = Vec::with_capacity(text.len().div_ceil(8));
-        let mut reader = Reader { bytes: text.as_bytes(), spans, unfit: Unfit::Malformed };
-        match reader.value(0, 0) {
-            Some(end) if reader.token(end).0 == text.len() => {
-                Ok(Self { text, spans: reader.spans })
-            }
-            _ => Err(reader.unfit),
+        Self::with_room(text, MAX_SPANS)
+    }
+
+    pub(super) fn with_room(text: &'a str, room: usize) -> Result<Self, Unfit> {
+        let text = text.trim_matches([' ', '\n', '\r', '\t']);
+        let mut scanner = Scanner::new(text, room);
+        if scanner.value(0, 0) != Some(text.len()) {
+            return Err(scanner.unfit);
         }
+        let complete = scanner.spans.len() < room;
+        Ok(Self { text, spans: if complete { scanner.spans } else { Vec::new() } })
     }
 
     pub fn root(&self) -> Json<'_> {
-        Json { index: self, at: 0 }
+        let span = self.spans.first().copied().unwrap_or(Span::new(0, self.text.len(), 0));
+        Json { index: self, span, at: 0 }
+    }
+
+    /// The key or value that follows `offset` in its list or object, if there are no spans to tell.
+    #[cold]
+    pub(super) fn read_part(&self, offset: u32) -> Option<Span> {
+        if !self.spans.is_empty() {
+            return None;
+        }
+        let mut scanner = Scanner::new(self.text, 1);
+        let start = match scanner.token(offset as usize) {
+            (separator, b',' | b':') => separator + 1,
+            (start, _) => start,
+        };
+        scanner.value(start, 0)?;
+        scanner.spans.pop()
     }
 }
 
 /// Each method takes the offset at which its part begins, and returns the offset after it.
-struct Reader<'a> {
+struct Scanner<'a> {
     bytes: &'a [u8],
     spans: Vec<Span>,
+    /// How many spans to keep.
+    room: usize,
     /// Why a method returned `None`.
     unfit: Unfit,
 }
 
 #[expect(clippy::inline_always, reason = "as calls, they take a quarter more instructions")]
-impl Reader<'_> {
+impl<'a> Scanner<'a> {
+    fn new(text: &'a str, room: usize) -> Self {
+        let spans = Vec::with_capacity(room.min(text.len().div_ceil(8)));
+        Self { bytes: text.as_bytes(), spans, room, unfit: Unfit::Malformed }
+    }
+
+    #[inline(always)]
+    fn note(&mut self, span: Span) {
+        if self.spans.len() < self.room {
+            self.spans.push(span);
+        }
+    }
+
     #[inline(always)]
     fn value(&mut self, at: usize, depth: usize) -> Option<usize> {
         match self.token(at) {
@@ -74,26 +107,26 @@ impl Reader<'_> {
 
     fn container<const CLOSE: u8>(&mut self, start: usize, depth: usize) -> Option<usize> {
         if depth == MAX_DEPTH {
-            return self.give_up(Unfit::TooDeep);
+            self.unfit = Unfit::TooDeep;
+            return None;
         }
         let slot = self.spans.len();
-        self.spans.push(Span::default());
+        self.note(Span::default());
         let (mut at, mut next) = self.token(start + 1);
         while next != CLOSE {
             if CLOSE == b'}' {
                 at = self.key(at)?;
             }
             let end = self.value(at, depth + 1)?;
-            if self.spans.len() > MAX_VALUES {
-                return self.give_up(Unfit::TooManyValues);
-            }
             (at, next) = match self.token(end) {
                 (comma, b',') => (comma + 1, b','),
                 (close, byte) if byte == CLOSE => (close, CLOSE),
                 _ => return None,
             };
         }
-        self.spans[slot] = Span::new(start, at + 1, self.spans.len() - slot - 1);
+        if let [own, held @ ..] = &mut self.spans[slot..] {
+            *own = Span::new(start, at + 1, held.len());
+        }
         Some(at + 1)
     }
 
@@ -112,7 +145,7 @@ impl Reader<'_> {
         loop {
             at += plain_length(self.bytes.get(at..)?);
             if *self.bytes.get(at)? == b'"' {
-                self.spans.push(Span::new(start, at + 1, escapes));
+                self.note(Span::new(start, at + 1, escapes));
                 return Some(at + 1);
             }
             (at, escapes) = (self.escape(at)?, escapes + 1);
@@ -136,7 +169,7 @@ impl Reader<'_> {
             [b'f', b'a', b'l', b's', b'e', ..] => start + 5,
             _ => self.number(start)?,
         };
-        self.spans.push(Span::new(start, end, 0));
+        self.note(Span::new(start, end, 0));
         Some(end)
     }
 
@@ -175,11 +208,6 @@ impl Reader<'_> {
     fn byte(&self, at: usize) -> u8 {
         self.bytes.get(at).copied().unwrap_or(0)
     }
-
-    fn give_up(&mut self, unfit: Unfit) -> Option<usize> {
-        self.unfit = unfit;
-        None
-    }
 }
 
 /// How many bytes come before a quote, a backslash or a control character.
@@ -191,7 +219,7 @@ impl Reader<'_> {
 pub(super) fn plain_length(bytes: &[u8]) -> usize {
     let is_special = |byte: u8| (byte == b'"') | (byte == b'\\') | (byte < b' ');
     let mut length = 0;
-    // Most strings are too short to repay a call to `memchr`.
+    // In line, as most strings are too short to repay a call to a searching library.
     while let Some(chunk) = bytes[length..].first_chunk::<16>() {
         let hits = u128::from_le_bytes(chunk.map(|byte| if is_special(byte) { 0xff } else { 0 }));
         if hits != 0 {
@@ -203,6 +231,11 @@ pub(super) fn plain_length(bytes: &[u8]) -> usize {
 }
 
 impl Span {
+    /// Of a string.
+    pub fn has_escapes(self) -> bool {
+        self.within > 0
+    }
+
     #[expect(clippy::cast_possible_truncation, reason = "the length of the text fits")]
     pub fn new(start: usize, end: usize, within: usize) -> Self {
         Self { start: start as u32, end: end as u32, within: within as u32 }
@@ -249,7 +282,10 @@ mod tests {
         for seed in 0..3000 {
             let whole = value(&mut Rng::with_seed(seed), 4);
             for text in [format!("{whole}"), format!(" {whole:#}\r\n\t")] {
-                assert_eq!(rebuilt(Index::of(&text).unwrap().root()), whole, "seed {seed}");
+                for room in [2, 9, MAX_SPANS] {
+                    let index = Index::with_room(&text, room).unwrap();
+                    assert_eq!(rebuilt(index.root()), whole, "seed {seed}");
+                }
             }
         }
     }
@@ -280,7 +316,7 @@ mod tests {
         assert_eq!(Index::of(&nested(MAX_DEPTH)).err(), None);
         assert_eq!(Index::of(&nested(MAX_DEPTH + 1)).err(), Some(Unfit::TooDeep));
         let flat = |values: usize| format!("[{}0]", "0,".repeat(values - 2));
-        assert_eq!(Index::of(&flat(MAX_VALUES)).err(), None);
-        assert_eq!(Index::of(&flat(MAX_VALUES + 1)).err(), Some(Unfit::TooManyValues));
+        assert_eq!(Index::of(&flat(MAX_SPANS - 1)).unwrap().spans.len(), MAX_SPANS - 1);
+        assert_eq!(Index::of(&flat(MAX_SPANS)).unwrap().spans.capacity(), 0);
     }
 }

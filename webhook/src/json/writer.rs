@@ -9,29 +9,34 @@ use super::{
 pub struct Writer {
     /// Each value is followed by a comma, until it turns out to be a key or the last.
     text: String,
-    spans: Vec<Span>,
+    /// `None` if nobody needs them, or if what is copied has none.
+    spans: Option<Vec<Span>>,
 }
 
 impl Default for Writer {
     fn default() -> Self {
-        Self { text: String::with_capacity(256), spans: Vec::with_capacity(32) }
+        Self { text: String::with_capacity(256), spans: None }
     }
 }
 
 impl Writer {
-    /// With room for a little more than `like`.
+    /// For a changed copy of `like`, which is all that it may [`copy`](Self::copy) from.
     pub fn sized_for(like: Json<'_>) -> Self {
         let text = String::with_capacity(like.text().len() + 256);
-        Self { text, spans: Vec::with_capacity(like.after() - like.at + 16) }
+        let spans = || Vec::with_capacity(like.extent() as usize + 16);
+        Self { text, spans: (!like.index.spans.is_empty()).then(spans) }
     }
 
     pub fn copy(&mut self, value: Json<'_>) {
-        let (from, to) = (value.span().start as usize, self.text.len());
-        let moved = |span: &Span| {
-            let [start, end] = [span.start, span.end].map(|offset| offset as usize - from + to);
-            Span::new(start, end, span.within as usize)
-        };
-        self.spans.extend(value.index.spans[value.at..value.after()].iter().map(moved));
+        if let Some(spans) = &mut self.spans {
+            let (from, to) = (value.span.start as usize, self.text.len());
+            let moved = |span: &Span| {
+                let [start, end] = [span.start, span.end].map(|offset| offset as usize - from + to);
+                Span::new(start, end, span.within as usize)
+            };
+            let copied = &value.index.spans[value.at as usize..][..value.extent() as usize];
+            spans.extend(copied.iter().map(moved));
+        }
         self.text.push_str(value.text());
         self.text.push(',');
     }
@@ -40,7 +45,9 @@ impl Writer {
         let start = self.text.len();
         push_string(&mut self.text, value);
         let end = self.text.len();
-        self.spans.push(Span::new(start, end, end - start - 2 - value.len()));
+        if let Some(spans) = &mut self.spans {
+            spans.push(Span::new(start, end, end - start - 2 - value.len()));
+        }
         self.text.push(',');
     }
 
@@ -69,15 +76,19 @@ impl Writer {
     }
 
     fn container(&mut self, [open, close]: [char; 2], fill: impl FnOnce(&mut Self)) {
-        let (start, slot) = (self.text.len(), self.spans.len());
-        self.spans.push(Span::default());
+        let (start, slot) = (self.text.len(), self.spans.as_ref().map_or(0, Vec::len));
+        if let Some(spans) = &mut self.spans {
+            spans.push(Span::default());
+        }
         self.text.push(open);
         fill(self);
         if self.text.ends_with(',') {
             self.text.pop();
         }
         self.text.push(close);
-        self.spans[slot] = Span::new(start, self.text.len(), self.spans.len() - slot - 1);
+        if let Some(spans) = &mut self.spans {
+            spans[slot] = Span::new(start, self.text.len(), spans.len() - slot - 1);
+        }
         self.text.push(',');
     }
 
@@ -87,8 +98,9 @@ impl Writer {
     }
 
     /// Calls `look` with the value that was written.
-    pub fn read<T>(self, look: impl FnOnce(Json<'_>) -> T) -> T {
-        look(Index { text: &self.text, spans: self.spans }.root())
+    pub fn read<T>(mut self, look: impl FnOnce(Json<'_>) -> T) -> T {
+        let spans = self.spans.take().unwrap_or_default();
+        look(Index { text: &self.into_text(), spans }.root())
     }
 }
 

@@ -60,7 +60,7 @@ impl Inputs {
         match json.type_of() {
             Type::Null => Box::new(CelNull),
             Type::Boolean => Box::new(CelBool::from(json.is_true())),
-            Type::String => Box::new(CelString::from(json.lossy_str())),
+            Type::String => Box::new(CelString::from(json.str_or_text())),
             Type::Number => match json.text().parse::<i64>() {
                 Ok(whole) => Box::new(CelInt::from(whole)),
                 Err(_) => Box::new(CelDouble::from(json.text().parse().unwrap_or(f64::NAN))),

@@ -28,11 +28,14 @@ fn a_body_cut_anywhere_echoes_the_uid_once_it_is_whole() {
 
 #[test]
 fn what_is_not_a_v1_review() {
-    assert_refused(b"null", "", "expected an AdmissionReview");
+    assert_refused(b"null", "", "it is null, not an object; send an AdmissionReview");
     assert_refused(b"{\"request\": {\"uid\": \"u-1\", \"x\": \"\xff\"}}", "u-1", "invalid utf-8");
     let beta = Write(with(&create(&app()).0, json!({"apiVersion": "admission.k8s.io/v1beta1"})));
     assert_write_refused(&beta, "admissionReviewVersions: [v1]");
-    assert_write_refused(&create(&app()).set("operation", "PATCH"), "unknown variant `PATCH`");
+    assert_write_refused(
+        &create(&app()).set("operation", "PATCH"),
+        r#"request.operation is "PATCH", not CREATE"#,
+    );
     assert_write_refused(&create(&Value::Null), "request.object: is missing");
     assert_write_refused(&update(&Value::Null, &app()), "request.oldObject: is missing");
     assert_write_refused(&create(&json!([])), "object: is a list");
@@ -104,12 +107,22 @@ fn a_mistyped_or_missing_part_of_the_request_is_named() {
 }
 
 #[test]
-fn the_densest_object_that_etcd_stores_can_be_updated_and_a_denser_review_is_refused() {
-    let body = |zeroes: usize| {
-        let dense = with(&stamped(), json!({"spec": {"dense": "HERE"}}));
-        let list = format!("[{}0]", "0,".repeat(zeroes));
-        update(&dense, &dense).0.to_string().replace("\"HERE\"", &list)
-    };
-    assert_eq!(plain().review(Phase::Admit, body(3 << 18).as_bytes()).refusal(), None);
-    assert_refused(body(800_000).as_bytes(), "u-1", "more than 1600000 keys and values");
+fn a_review_too_dense_to_index_gets_the_same_answer() {
+    let mut policy = policy(
+        json!({"rules": [{"rule": "object.spec.expose.fqdn != '' && object.spec.name != 'no'"}]}),
+    );
+    policy.finalizer = Some(FINALIZER.to_owned());
+    let oidc = json!({"mode": "byo", "clientID": "a", "issuerURL": "https://a.example.com"});
+    let byo = with(&app(), json!({"metadata": {"finalizers": ["a/b"]}, "spec": {"oidc": oidc}}));
+    let renamed = with(&stamped(), json!({"spec": {"name": "no"}}));
+    for (write, words) in [
+        (create(&byo), FINALIZER),
+        (update(&stamped(), &stamped()), r#""allowed":true}"#),
+        (update(&stamped(), &renamed), "spec.name: cannot change"),
+    ] {
+        let answer = |write: &Write| write.send(&policy, Phase::Admit).reply.to_json();
+        let dense = write.clone().set("unread", vec![0; 100_000]);
+        assert!(String::from_utf8(answer(&write)).unwrap().contains(words), "{write:?}");
+        assert_eq!(answer(&dense), answer(&write));
+    }
 }

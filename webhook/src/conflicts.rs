@@ -48,12 +48,12 @@ pub struct Holder {
     pub name: String,
 }
 
-type Index = Box<dyn Fn(&str) -> Option<Vec<Holder>> + Send + Sync>;
+type Lookup = Box<dyn Fn(&str) -> Option<Vec<Holder>> + Send + Sync>;
 
 /// Who holds which host.
 pub struct Hosts {
     action: HostConflicts,
-    index: Index,
+    index: Lookup,
     recent: Mutex<Recent>,
 }
 
