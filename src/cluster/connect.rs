@@ -3,7 +3,6 @@
 use std::{
     fs,
     hash::{DefaultHasher, Hash, Hasher},
-    io::ErrorKind,
     path::PathBuf,
     time::Duration,
 };
@@ -77,10 +76,11 @@ enum Origin {
 
 impl Origin {
     fn choose(kubeconfig: Option<PathBuf>) -> Self {
-        let has_none = || match Kubeconfig::read() {
-            Err(KubeconfigError::FindPath) => true,
-            Err(KubeconfigError::ReadConfig(error, _)) => error.kind() == ErrorKind::NotFound,
-            _ => false,
+        let has_none = || {
+            matches!(
+                Kubeconfig::read(),
+                Err(KubeconfigError::FindPath | KubeconfigError::ReadConfig(..))
+            )
         };
         match kubeconfig {
             Some(path) => Self::File(path),

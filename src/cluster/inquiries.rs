@@ -9,10 +9,10 @@ use tokio::time::timeout;
 
 use super::{Address, Cluster, Error, Object, address::escaped, calls::DEADLINE};
 
-/// A page is held twice, and an object may be large. But etcd counts all the remaining objects for
-/// each page, so a long list of small ones is quadratic in the number of pages.
+/// What a page is meant to weigh, as it is held twice. It is a guess from the page before.
 const PAGE_BYTES: usize = 2 << 20;
-const PAGE_SIZES: RangeInclusive<usize> = 100..=1000;
+/// Up to kubectl's size, because each page costs etcd a count of all the objects that remain.
+const PAGE_SIZES: RangeInclusive<usize> = 100..=500;
 
 #[derive(Deserialize)]
 struct Page {
@@ -103,5 +103,20 @@ impl Cluster {
         };
         // Longer than the API server waits for a webhook, so that its own account is heard.
         timeout(DEADLINE * 4, exchange).await.unwrap_or(Err(Error::timed_out()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn one_large_object_keeps_the_next_page_short() {
+        for (bytes, next) in [(1000, 500), (10_000, 209), (1 << 20, 100)] {
+            let page = json!({"items": ["small", "x".repeat(bytes)]}).to_string();
+            assert_eq!(serde_json::from_str::<Page>(&page).unwrap().next_size(), next);
+        }
     }
 }
