@@ -179,22 +179,18 @@ impl Controller {
 
     /// The model whose `AuthPolicy` this would be, and those that are on the same route.
     fn enqueue_around(&self, slot: &Slot) {
-        let outputs = self.world.outputs_in(&slot.namespace);
-        let neighbours =
-            outputs.iter().map(|output| &output.slot).filter(|other| other.route == slot.route);
-        neighbours
-            .chain([slot])
-            .filter_map(Slot::model)
-            .for_each(|model| self.enqueue_model(&model));
-        self.enqueue_on_route(&slot.namespace, slot.route.as_deref());
+        slot.model().iter().for_each(|model| self.enqueue_model(model));
+        let Some(route) = &slot.route else { return };
+        let neighbours = self.world.outputs_on(&slot.namespace, route);
+        for model in neighbours.iter().filter_map(|output| output.slot.model()) {
+            self.enqueue_model(&model);
+        }
+        self.enqueue_on_route(&slot.namespace, route);
     }
 
-    fn enqueue_on_route(&self, namespace: &str, route: Option<&str>) {
-        for (model, standing) in self.standings().iter() {
-            if route.is_some() && standing.route.as_deref() == route && model.namespace == namespace
-            {
-                self.enqueue_model(model);
-            }
+    fn enqueue_on_route(&self, namespace: &str, route: &str) {
+        if let Some(route) = self.world.route(namespace, route) {
+            self.world.models_for(&route).iter().for_each(|model| self.enqueue_model(model));
         }
     }
 

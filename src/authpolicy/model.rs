@@ -125,8 +125,9 @@ impl Controller {
             return;
         }
         standing.considered.keys().for_each(|policy| self.enqueue_policy(policy));
-        for route in [before.and_then(|before| before.route.clone()), standing.route.clone()] {
-            self.enqueue_on_route(&model.namespace, route.as_deref());
+        for route in before.iter().chain([&standing]).filter_map(|standing| standing.route.as_ref())
+        {
+            self.enqueue_on_route(&model.namespace, route);
         }
     }
 }

@@ -149,14 +149,6 @@ impl Model {
             ModelKey { namespace: object.namespace().to_owned(), name: object.name().to_owned() };
         (key, Self { backend, terminating: object.is_terminating(), created })
     }
-
-    pub fn is_served_by(&self, route: &Route) -> bool {
-        match &self.backend {
-            Backend::Service(service) => route.service.as_ref() == Some(service),
-            Backend::External(name) => route.name == *name,
-            Backend::Unknown => false,
-        }
-    }
 }
 
 fn external_route(model: &str) -> String {
@@ -167,11 +159,12 @@ fn external_route(model: &str) -> String {
 }
 
 /// All of it is the cache's key, so that a relabelled route wakes both its old and its new model.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Route {
     pub namespace: String,
     pub name: String,
-    service: Option<String>,
+    /// The one whose router it is.
+    pub service: Option<String>,
 }
 
 impl Route {
@@ -188,10 +181,6 @@ impl Route {
             },
             (),
         )
-    }
-
-    pub fn first_in(namespace: &str) -> Self {
-        Self { namespace: namespace.to_owned(), ..Self::default() }
     }
 }
 

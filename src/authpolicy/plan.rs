@@ -143,8 +143,7 @@ impl Planner<'_> {
         if matches!(model.backend, Backend::Unknown) {
             return Err(Fault::UnknownModelKind);
         }
-        let mut routes = self.world.routes_in(&key.namespace);
-        routes.retain(|route| model.is_served_by(route));
+        let mut routes = self.world.routes_for(&key.namespace, &model.backend);
         routes.sort_by_key(|route| {
             existing.and_then(|output| output.slot.route.as_ref()) != Some(&route.name)
         });
@@ -162,11 +161,7 @@ impl Planner<'_> {
 
     /// Another model that is to protect the route which this one is leaving.
     fn successor(self, model: &ModelKey, route: &str) -> Option<ModelKey> {
-        let route = self
-            .world
-            .routes_in(&model.namespace)
-            .into_iter()
-            .find(|candidate| candidate.name == route)?;
+        let route = self.world.route(&model.namespace, route)?;
         self.holder(&route).filter(|holder| holder != model)
     }
 
@@ -181,24 +176,19 @@ impl Planner<'_> {
             .map(|output| if output.ours { Fault::Unmanaged } else { Fault::NameConflict });
         let of_the_route = match found {
             Err(fault) => [Some(fault.clone()), None, None],
-            Ok((route, other)) => {
-                let is_rival = |output: &Arc<Output>| {
-                    !output.is_managed() && output.slot.route.as_ref() == Some(&route.name)
-                };
-                [
-                    self.holder(route)
-                        .filter(|holder| holder != model)
-                        .map(|holder| Fault::RouteShared { holder: holder.name }),
-                    self.world
-                        .outputs_in(&model.namespace)
-                        .into_iter()
-                        .find(is_rival)
-                        .map(|rival| Fault::RivalPolicy(rival.slot.name.clone())),
-                    other
-                        .as_ref()
-                        .map(|other| Fault::SeveralRoutes { unprotected: other.name.clone() }),
-                ]
-            }
+            Ok((route, other)) => [
+                self.holder(route)
+                    .filter(|holder| holder != model)
+                    .map(|holder| Fault::RouteShared { holder: holder.name }),
+                self.world
+                    .outputs_on(&model.namespace, &route.name)
+                    .into_iter()
+                    .find(|output| !output.is_managed())
+                    .map(|rival| Fault::RivalPolicy(rival.slot.name.clone())),
+                other
+                    .as_ref()
+                    .map(|other| Fault::SeveralRoutes { unprotected: other.name.clone() }),
+            ],
         };
         of_the_route.into_iter().flatten().chain(in_the_way)
     }

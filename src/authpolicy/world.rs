@@ -5,10 +5,9 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use super::objects::{Model, ModelKey, Output, Policy, Route, Slot};
+use super::objects::{Backend, Model, ModelKey, Output, Policy, Route, Slot};
 use crate::{cluster::Error, reconcile::Cache};
 
-#[derive(Default)]
 pub struct World {
     pub policies: Cache<String, Policy>,
     pub models: Cache<ModelKey, Model>,
@@ -22,6 +21,35 @@ pub struct World {
 struct Index {
     by_name: HashMap<String, Arc<Policy>>,
     by_model: BTreeSet<(ModelKey, String)>,
+}
+
+/// Grouped, so that a plan costs the same however many models its namespace holds.
+impl Default for World {
+    fn default() -> Self {
+        Self {
+            policies: Cache::default(),
+            models: Cache::grouped_by(|key, model| match &model.backend {
+                Backend::Service(service) => Some(of_service(&key.namespace, service)),
+                Backend::External(route) => Some(of_route(&key.namespace, route)),
+                Backend::Unknown => None,
+            }),
+            routes: Cache::grouped_by(|route, ()| {
+                Some(of_service(&route.namespace, route.service.as_ref()?))
+            }),
+            outputs: Cache::grouped_by(|slot, _| {
+                Some(of_route(&slot.namespace, slot.route.as_ref()?))
+            }),
+            index: Mutex::default(),
+        }
+    }
+}
+
+fn of_service(namespace: &str, name: &str) -> String {
+    format!("{namespace}/services/{name}")
+}
+
+fn of_route(namespace: &str, name: &str) -> String {
+    format!("{namespace}/routes/{name}")
 }
 
 impl World {
@@ -90,26 +118,36 @@ impl World {
 
     /// The living models that `route` could serve, the oldest first.
     pub fn models_for(&self, route: &Route) -> Vec<ModelKey> {
-        let first = ModelKey { namespace: route.namespace.clone(), name: String::new() };
-        let mut models = self.models.range(&first, |key| key.namespace == route.namespace);
-        models.retain(|(_, model)| !model.terminating && model.is_served_by(route));
-        models.sort_by_key(|(_, model)| model.created);
+        let by_service = route.service.as_ref().map(|name| of_service(&route.namespace, name));
+        let groups = by_service.into_iter().chain([of_route(&route.namespace, &route.name)]);
+        let mut models: Vec<_> = groups.flat_map(|name| self.models.group(&name)).collect();
+        models.retain(|(_, model)| !model.terminating);
+        models.sort_by_key(|(key, model)| (model.created, key.clone()));
         models.into_iter().map(|(key, _)| (*key).clone()).collect()
     }
 
-    pub fn routes_in(&self, namespace: &str) -> Vec<Arc<Route>> {
-        let routes =
-            self.routes.range(&Route::first_in(namespace), |route| route.namespace == namespace);
-        routes.into_iter().map(|(route, _)| route).collect()
+    /// The routes that could serve a model, by name.
+    pub fn routes_for(&self, namespace: &str, backend: &Backend) -> Vec<Arc<Route>> {
+        match backend {
+            Backend::Service(name) => {
+                let routes = self.routes.group(&of_service(namespace, name));
+                routes.into_iter().map(|(route, _)| route).collect()
+            }
+            Backend::External(name) => self.route(namespace, name).into_iter().collect(),
+            Backend::Unknown => Vec::new(),
+        }
     }
 
-    pub fn outputs_in(&self, namespace: &str) -> Vec<Arc<Output>> {
-        let first = Slot { namespace: namespace.to_owned(), ..Slot::default() };
-        self.outputs
-            .range(&first, |slot| slot.namespace == namespace)
-            .into_iter()
-            .map(|(_, output)| output)
-            .collect()
+    pub fn route(&self, namespace: &str, name: &str) -> Option<Arc<Route>> {
+        let first = Route { namespace: namespace.to_owned(), name: name.to_owned(), service: None };
+        let named = |route: &Route| route.namespace == namespace && route.name == name;
+        self.routes.range(&first, named).into_iter().next().map(|(route, _)| route)
+    }
+
+    /// Anybody's.
+    pub fn outputs_on(&self, namespace: &str, route: &str) -> Vec<Arc<Output>> {
+        let outputs = self.outputs.group(&of_route(namespace, route));
+        outputs.into_iter().map(|(_, output)| output).collect()
     }
 
     /// Whatever has the name of this model's `AuthPolicy`.

@@ -1,7 +1,7 @@
 //! What a watch has seen, cut down to what a controller needs.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -32,11 +32,21 @@ struct State<K, V> {
     /// By uid, as an edit can change an object's key. With the number of the list that saw it.
     keys: HashMap<Box<str>, (Arc<K>, u32)>,
     list: u32,
+    group_of: fn(&K, &V) -> Option<String>,
+    groups: HashMap<String, BTreeSet<Arc<K>>>,
 }
 
 impl<K, V> Default for Cache<K, V> {
     fn default() -> Self {
-        let state = State { entries: BTreeMap::new(), keys: HashMap::new(), list: 0 };
+        Self::grouped_by(|_, _| None)
+    }
+}
+
+impl<K, V> Cache<K, V> {
+    /// One whose entries can also be found by [`group`](Self::group).
+    pub fn grouped_by(group_of: fn(&K, &V) -> Option<String>) -> Self {
+        let (entries, keys, groups) = Default::default();
+        let state = State { entries, keys, list: 0, group_of, groups };
         Self { state: Mutex::new(state), sight: watch::Sender::new(Sight::Starting) }
     }
 }
@@ -87,10 +97,11 @@ impl<K: Ord, V> Cache<K, V> {
         follow.await;
     }
 
-    /// Takes `entries` for all there is, in place of a watch.
+    /// Has a new cache take `entries` for all there is, in place of a watch.
     pub fn fill(&self, entries: impl Iterator<Item = (K, V)>) {
-        self.state().entries =
-            entries.map(|(key, value)| (Arc::new(key), Arc::new(value))).collect();
+        for (key, value) in entries {
+            self.state().insert(Arc::new(key), value);
+        }
         self.sight.send_replace(Sight::Clear);
     }
 
@@ -136,6 +147,13 @@ impl<K: Ord, V> Cache<K, V> {
         self.state().entries.iter().map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
+    /// In the order of their keys.
+    pub fn group(&self, name: &str) -> Vec<(Arc<K>, Arc<V>)> {
+        let state = self.state();
+        let keys = state.groups.get(name).into_iter().flatten();
+        keys.filter_map(|key| Some((key.clone(), state.entries.get(key)?.clone()))).collect()
+    }
+
     /// The entries from `first` on, for as long as their keys are `wanted`.
     pub fn range(&self, first: &K, wanted: impl Fn(&K) -> bool) -> Vec<(Arc<K>, Arc<V>)> {
         let state = self.state();
@@ -149,13 +167,11 @@ impl<K: Ord, V> State<K, V> {
     fn replace(&mut self, uid: &str, entry: Option<(K, V)>) -> [Option<Arc<K>>; 2] {
         let old = self.keys.remove(uid).map(|(key, _)| key);
         if let Some(key) = &old {
-            self.entries.remove(key);
+            self.remove(key);
         }
         let new = entry.map(|(key, value)| {
             let key = Arc::new(key);
-            // A predecessor of the same name, deleted unseen, leaves its own `Arc` as the key.
-            self.entries.remove(&key);
-            self.entries.insert(key.clone(), Arc::new(value));
+            self.insert(key.clone(), value);
             self.keys.insert(uid.into(), (key.clone(), self.list));
             key
         });
@@ -163,9 +179,31 @@ impl<K: Ord, V> State<K, V> {
     }
 
     fn drop_unlisted(&mut self) {
-        for (_, (key, _)) in self.keys.extract_if(|_, (_, list)| *list != self.list) {
+        let unlisted: Vec<_> = self.keys.extract_if(|_, (_, list)| *list != self.list).collect();
+        for (_, (key, _)) in unlisted {
             if self.entries.get_key_value(&key).is_some_and(|(held, _)| Arc::ptr_eq(held, &key)) {
-                self.entries.remove(&key);
+                self.remove(&key);
+            }
+        }
+    }
+
+    fn insert(&mut self, key: Arc<K>, value: V) {
+        // A predecessor of the same name, deleted unseen, would leave its own `Arc` as the key.
+        self.remove(&key);
+        if let Some(name) = (self.group_of)(&key, &value) {
+            self.groups.entry(name).or_default().insert(key.clone());
+        }
+        self.entries.insert(key, Arc::new(value));
+    }
+
+    fn remove(&mut self, key: &K) {
+        if let Some(value) = self.entries.remove(key)
+            && let Some(name) = (self.group_of)(key, &value)
+            && let Some(group) = self.groups.get_mut(&name)
+        {
+            group.remove(key);
+            if group.is_empty() {
+                self.groups.remove(&name);
             }
         }
     }
@@ -177,7 +215,7 @@ mod tests {
 
     #[test]
     fn a_list_drops_what_vanished_but_not_its_namesake() {
-        let cache = Cache::default();
+        let cache = Cache::grouped_by(|_, value: &u8| Some((value % 2).to_string()));
         let put = |uid, key, value| drop(cache.state().replace(uid, Some((key, value))));
         put("1", "gone", 1);
         put("2", "recreated", 2);
@@ -190,5 +228,9 @@ mod tests {
 
         let left: Vec<_> = cache.all().iter().map(|(key, value)| (**key, **value)).collect();
         assert_eq!(left, [("recreated", 4), ("renamed", 5)]);
+        let group = |name| cache.group(name).iter().map(|(key, _)| **key).collect::<Vec<_>>();
+        assert_eq!([group("0"), group("1")], [["recreated"], ["renamed"]]);
+        put("4", "recreated", 7);
+        assert_eq!((group("1"), cache.state().groups.len()), (vec!["recreated", "renamed"], 1));
     }
 }
