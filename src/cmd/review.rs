@@ -76,6 +76,10 @@ pub fn run(args: &Args, config: &Config) -> Result<ExitCode> {
     found.warnings.extend(findings.warnings);
     found.faults.extend(findings.faults);
     found.warnings.extend(objects.iter().filter_map(|object| near_miss(object, config)));
+    if objects.is_empty() {
+        // As when the command before it in a pipeline has failed.
+        found.warnings.push("the input holds no object, so nothing was reviewed".to_owned());
+    }
     // Only apps need a base domain.
     let for_webhook =
         |object: &Value| is_review(object) || Identity::of(object).among(&config.kinds).is_some();

@@ -56,6 +56,7 @@ fn one_manifest_saved_in_many_ways() {
     }
     assert_eq!(stamp(format!("{json}\n{json}")), [stamped(), stamped()]);
     assert_eq!(stamp("# nothing\n"), [Value::Null; 0]);
+    review(&["-"]).feed("").exits(0).says("the input holds no object");
 }
 
 #[test]
