@@ -164,7 +164,12 @@ impl<'a> Json<'a> {
             }
             _ = (ours.next(), theirs.next());
         }
-        ours.collect::<BTreeMap<_, _>>() == theirs.collect()
+        let lacks = |object: Self, member: Option<&(Cow<'_, str>, Self)>| {
+            member.is_some_and(|(wanted, _)| object.members().all(|(key, _)| key != *wanted))
+        };
+        !lacks(other, ours.peek())
+            && !lacks(self, theirs.peek())
+            && ours.collect::<BTreeMap<_, _>>() == theirs.collect()
     }
 
     fn same_number(self, other: Self) -> bool {
@@ -221,6 +226,8 @@ mod tests {
         assert!(!same("[1,2]", "[2,1]"));
         assert!(!same("1", r#""1""#));
         assert!(!same(r#"{"a":null}"#, "{}"));
+        assert!(!same(r#"{"a":1,"c":3}"#, r#"{"a":1,"b":2,"c":3}"#));
+        assert!(!same(r#"{"a":1,"b":2}"#, r#"{"b":2,"a":0}"#));
         assert!(!same("9007199254740993", "9007199254740992"));
     }
 

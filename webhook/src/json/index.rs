@@ -10,6 +10,8 @@ use super::Json;
 pub const MAX_DEPTH: usize = 128;
 /// Bounds an index to 1.2 MB, where a list of zeroes would otherwise cost six times its text.
 const MAX_SPANS: usize = 100_000;
+/// Of 8 MiB at the greatest depth, 131,000 lists and objects can be this long.
+const LONG_BYTES: usize = 8 << 10;
 
 /// Well-formed JSON, and the place of each key and value in it.
 pub struct Index<'a> {
@@ -17,6 +19,8 @@ pub struct Index<'a> {
     pub(super) text: &'a str,
     /// In the order in which they begin. Empty if there are too many: each look then reads the text.
     pub(super) spans: Vec<Span>,
+    /// The long lists and objects, which such a look would otherwise read again at every level.
+    long: Vec<Span>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -46,8 +50,15 @@ impl<'a> Index<'a> {
         if scanner.value(0, 0) != Some(text.len()) {
             return Err(scanner.unfit);
         }
-        let complete = scanner.spans.len() < room;
-        Ok(Self { text, spans: if complete { scanner.spans } else { Vec::new() } })
+        if scanner.spans.len() < room {
+            return Ok(Self::with_spans(text, scanner.spans));
+        }
+        scanner.long.sort_unstable_by_key(|span| span.start);
+        Ok(Self { text, spans: Vec::new(), long: scanner.long })
+    }
+
+    pub(super) fn with_spans(text: &'a str, spans: Vec<Span>) -> Self {
+        Self { text, spans, long: Vec::new() }
     }
 
     pub fn root(&self) -> Json<'_> {
@@ -61,13 +72,19 @@ impl<'a> Index<'a> {
         if !self.spans.is_empty() {
             return None;
         }
-        let mut scanner = Scanner::new(self.text, 1);
-        let start = match scanner.token(offset as usize) {
-            (separator, b',' | b':') => separator + 1,
-            (start, _) => start,
+        let mut scanner = Scanner::new(self.text, 0);
+        let (start, first) = match scanner.token(offset as usize) {
+            (separator, b',' | b':') => scanner.token(separator + 1),
+            token => token,
         };
-        scanner.value(start, 0)?;
-        scanner.spans.pop()
+        if matches!(first, b'[' | b'{')
+            && let Ok(known) = self.long.binary_search_by_key(&start, |span| span.start as usize)
+        {
+            return Some(self.long[known]);
+        }
+        let end = scanner.value(start, 0)?;
+        let escapes = first == b'"' && self.text[start..end].contains('\\');
+        Some(Span::new(start, end, escapes.into()))
     }
 }
 
@@ -77,6 +94,7 @@ struct Scanner<'a> {
     spans: Vec<Span>,
     /// How many spans to keep.
     room: usize,
+    long: Vec<Span>,
     /// Why a method returned `None`.
     unfit: Unfit,
 }
@@ -85,7 +103,7 @@ struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     fn new(text: &'a str, room: usize) -> Self {
         let spans = Vec::with_capacity(room.min(text.len().div_ceil(8)));
-        Self { bytes: text.as_bytes(), spans, room, unfit: Unfit::Malformed }
+        Self { bytes: text.as_bytes(), spans, room, long: Vec::new(), unfit: Unfit::Malformed }
     }
 
     #[inline(always)]
@@ -126,6 +144,9 @@ impl<'a> Scanner<'a> {
         }
         if let [own, held @ ..] = &mut self.spans[slot..] {
             *own = Span::new(start, at + 1, held.len());
+        }
+        if at - start >= LONG_BYTES {
+            self.long.push(Span::new(start, at + 1, 0));
         }
         Some(at + 1)
     }
@@ -308,6 +329,22 @@ mod tests {
             verdicts[usize::from(well_formed)] += 1;
         }
         assert!(verdicts.iter().all(|count| *count > 10_000), "{verdicts:?}");
+    }
+
+    #[test]
+    fn a_long_list_is_stepped_over_unread_at_any_depth() {
+        let nested = |filling: &str| {
+            "[ ".repeat(100) + &filling.repeat(LONG_BYTES) + "0" + &"],7".repeat(99) + "]"
+        };
+        let (text, unreadable) = (nested("0,"), nested("??"));
+        let index = Index { text: &unreadable, ..Index::with_room(&text, 9).unwrap() };
+        let mut list = index.root();
+        for _ in 0..99 {
+            let [inner, last] = list.items().collect::<Vec<_>>()[..] else { panic!("not two") };
+            assert_eq!(last.text(), "7");
+            list = inner;
+        }
+        assert!(list.text().starts_with("[ ??") && list.text().ends_with("??0]"));
     }
 
     #[test]

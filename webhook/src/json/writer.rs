@@ -99,8 +99,12 @@ impl Writer {
 
     /// Calls `look` with the value that was written.
     pub fn read<T>(mut self, look: impl FnOnce(Json<'_>) -> T) -> T {
-        let spans = self.spans.take().unwrap_or_default();
-        look(Index { text: &self.into_text(), spans }.root())
+        let (spans, text) = (self.spans.take(), self.into_text());
+        let index = match spans {
+            Some(spans) => Index::with_spans(&text, spans),
+            None => Index::of(&text).unwrap_or_else(|_| Index::with_spans(&text, Vec::new())),
+        };
+        look(index.root())
     }
 }
 
