@@ -185,7 +185,7 @@ impl Route {
 }
 
 /// Where an `AuthPolicy` is, anybody's.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Slot {
     pub namespace: String,
     pub name: String,

@@ -76,10 +76,11 @@ enum Origin {
 
 impl Origin {
     fn choose(kubeconfig: Option<PathBuf>) -> Self {
+        // A file that KUBECONFIG names must not give way to the pod's cluster by being unreadable.
         let has_none = || {
             matches!(
-                Kubeconfig::read(),
-                Err(KubeconfigError::FindPath | KubeconfigError::ReadConfig(..))
+                (Kubeconfig::from_env(), Kubeconfig::read()),
+                (Ok(None), Err(KubeconfigError::FindPath | KubeconfigError::ReadConfig(..)))
             )
         };
         match kubeconfig {
