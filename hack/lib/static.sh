@@ -2,7 +2,7 @@
 # How a release is built, for hack/dist and hack/bench. The Dockerfile builds in the same way.
 
 # build_static CARGO_FLAG...
-# Prints the path of the hostmark binary.
+# Prints the path of the program that the flags name.
 #
 # glibc rather than musl, whose allocator has one lock for all threads. From 2.34 glibc has its
 # hosts-file and DNS resolvers built in, so a static binary finds names in an empty root.
@@ -14,7 +14,7 @@ build_static() {
   # Naming a target keeps the flags from procedural macros, which cannot be static.
   RUSTFLAGS=$flags cargo build --release --locked --manifest-path "${hack:?}/../Cargo.toml" "$@" \
     --target host-tuple --message-format json-render-diagnostics |
-    jq -r 'select(.target.name == "hostmark").executable // empty'
+    jq -r '.executable // empty'
 }
 
 has_glibc() {

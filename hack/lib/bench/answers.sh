@@ -5,7 +5,9 @@ declare -A reply_bytes # By "CONTENDER FILE".
 
 # post URL FILE [CURL_FLAG...] prints the reply. It trusts $cacert, or else the system's CAs.
 post() {
-  curl --disable --fail --silent --show-error --noproxy '*' --max-time 20 ${cacert:+--cacert "$cacert"} \
+  local version=--http1.1
+  [[ ${protocol:?} != h2 ]] || version=--http2
+  curl --disable "$version" --fail --silent --show-error --noproxy '*' --max-time 20 ${cacert:+--cacert "$cacert"} \
     --header 'content-type: application/json' --data-binary "@$2" "${@:3}" "$1"
 }
 
@@ -13,7 +15,7 @@ post() {
 check_answers() {
   local config=$1 file=$2 name phase=admit reply=${work:?}/reply want got
   shift 2
-  case ${url[$1]:?} in */mutate | */validate) phase=${url[$1]##*/} ;; esac
+  if [[ ${url[$1]:?} =~ /(mutate|validate)(\?|$) ]]; then phase=${BASH_REMATCH[1]}; fi
   # A refusal exits with 1.
   "${hostmark:?}" review --config "$config" --phase "$phase" "$file" >"$reply" 2>"$work/review.log" ||
     [[ $? == 1 && -s $reply ]] || die_with_log review "hostmark could not review $file"

@@ -3,12 +3,18 @@
 
 declare -A url
 
-# Sets $hostmark and $floor. Call it before open_sandbox, which clears the HOSTMARK_ variables.
-find_binaries() {
-  hostmark=${HOSTMARK_BENCH_BINARY:-$(build_static --bin hostmark --example floor)}
+# These set $hostmark and $floor. Call them before open_sandbox, which clears the HOSTMARK_ variables.
+find_hostmark() {
+  hostmark=${HOSTMARK_BENCH_BINARY:-$(build_static --bin hostmark)}
   [[ -f $hostmark && -x $hostmark ]] || die "'$hostmark' is not a program"
   hostmark=$(realpath "$hostmark")
+}
+
+find_binaries() {
+  find_hostmark
   floor=${hostmark%/*}/examples/floor
+  # Apart, or the features of development dependencies would get into hostmark too.
+  [[ ${HOSTMARK_BENCH_BINARY:-} ]] || floor=$(build_static --package hostmark-webhook --example floor)
 }
 
 # Swaps in an ECDSA key, whose handshakes add less to the CPU measured, certified for the Service too.

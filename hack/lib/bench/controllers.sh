@@ -6,7 +6,7 @@
 bench_controllers() {
   local names name scale failed=()
   need cargo jq
-  find_binaries
+  find_hostmark
   names=$("${hack:?}/test" --test e2e -- --ignored --list benchmarks | sed -n 's/: test$//p')
   names=$(grep -F -- "$1" <<<"$names") || die "no benchmark's name holds '$1'"
 

@@ -44,9 +44,11 @@ bench_webhook() {
   ((rounds > 1)) || log "So short a run only shows that everything works: handshakes swamp its figures."
 
   publish webhook
-  if [[ ! ${option[url]:-} ]]; then
+  [[ ${option[url]:-} ]] || publish memory
+  # The targets are for a whole run of the project's own cases.
+  if ((rounds > 1)) && [[ ! ${option[url]:-}${option[fixtures]:-}${option[config]:-} ]]; then
     judge webhook-targets webhook memory
-    publish memory webhook-targets
+    publish webhook-targets
   fi
 }
 
@@ -65,8 +67,10 @@ measure_cases() {
 }
 
 measure_case() {
-  local case=$1 runs=$work/runs rate least round turn name
+  local case=$1 runs=$work/runs rate least round turn name turns=$turns length=$slot
   local -A counts
+  # A mix starts an h2load for each file, which would take up much of a short turn.
+  [[ ${reviews_of[$case]} != *$'\n'* ]] || length=$((slot * turns)) turns=1
   log "Measuring $case"
   rm -rf "$runs" && mkdir "$runs"
   rate=$(arrival_rate "$case")
@@ -74,7 +78,7 @@ measure_case() {
   least=$((rounds > 1 ? 4 * rate : 2))
   for name in "${contenders[@]}"; do
     drive "$name" "$case" "$least" # To warm up.
-    counts[$name]=$(reviews_in "$slot" "$least")
+    counts[$name]=$(reviews_in "$length" "$least")
   done
 
   for ((round = 0; round < rounds; round++)); do
@@ -85,7 +89,7 @@ measure_case() {
         drive "$name" "$case" "${counts[$name]}"
         cpu_micros "$name" "$sent" >>"$runs/$name.cpu"
         echo $((sent * 1000000 / elapsed)) >>"$runs/$name.throughput"
-        counts[$name]=$(reviews_in "$slot" "$least")
+        counts[$name]=$(reviews_in "$length" "$least")
       done
     done
     for name in "${contenders[@]}"; do

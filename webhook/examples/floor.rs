@@ -2,14 +2,17 @@
 //! answers "allowed". At `/stamp` it is the least that an API server would take for a stamping
 //! webhook: the review's uid, and a fixed patch.
 //!
+//! It is in this crate to be optimised as the webhook is; the binary's crate is built for size.
+//!
 //! Usage: `floor ADDR CERT_FILE KEY_FILE`
 
 use anyhow::{Result, bail};
-use axum::{Router, body::Bytes, extract::DefaultBodyLimit, routing::post};
+use axum::{
+    Router, body::Bytes, extract::DefaultBodyLimit, http::header::CONTENT_TYPE, routing::post,
+};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hostmark_certs::{Files, Resolver};
 use hostmark_webhook::server::{Limits, Listener, Stop};
-use http::header::CONTENT_TYPE;
 use rustls::ServerConfig;
 
 const ALLOWED: &str = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"","allowed":true}}"#;
