@@ -2,7 +2,7 @@
 
 mod tls;
 
-use std::{net::SocketAddr, num::NonZero, time::Duration};
+use std::{hint::black_box, net::SocketAddr, num::NonZero, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use clap::value_parser;
@@ -70,6 +70,7 @@ pub async fn run(args: Args, config: Config) -> Result<()> {
     limits.connections = args.max_connections.get();
     limits.bytes_in_flight = usize::from(args.max_in_flight_mib) << 20;
 
+    keep_freed_memory();
     let mut process = Process::start(&args.process).await?;
     let listener = process::bind(args.listen, limits, "reviews").await?;
     let clusters = connect(&args, &config, &mut process).await.map_err(BadUsage)?;
@@ -94,6 +95,12 @@ pub async fn run(args: Args, config: Config) -> Result<()> {
         }
     };
     process.supervise(args.shutdown_grace, main).await
+}
+
+/// glibc keeps free memory up to twice the largest block that it has seen freed. With less than
+/// this, each review of 1 MiB gets its pages from the kernel again, for 60% more CPU.
+fn keep_freed_memory() {
+    drop(black_box(Vec::<u8>::with_capacity(2 << 20)));
 }
 
 /// `None` if nothing needs a cluster.
