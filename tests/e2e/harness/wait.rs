@@ -6,6 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use super::scaled;
+
 /// Generous, because it passes only when a test fails.
 pub const DEADLINE: Duration = Duration::from_mins(1);
 const POLL: Duration = Duration::from_millis(40);
@@ -33,7 +35,7 @@ pub fn eventually<T: Debug>(
 pub async fn at_length(mut condition: impl AsyncFnMut() -> bool) {
     let start = Instant::now();
     while !condition().await {
-        assert!(start.elapsed() < DEADLINE * 30, "gave up waiting");
+        assert!(start.elapsed() < DEADLINE * scaled(10), "gave up waiting");
         tokio::time::sleep(POLL * 2).await;
     }
 }
