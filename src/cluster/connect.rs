@@ -163,7 +163,7 @@ async fn load(origin: &Origin) -> Result<(Config, u64)> {
     let mut config = match origin {
         Origin::File(path) => resolve(Kubeconfig::read_from(path), "", &mut hasher).await?,
         Origin::Kubectl => {
-            let cure = "; pass --kubeconfig, or set KUBECONFIG";
+            let cure = "; check KUBECONFIG, or pass --kubeconfig";
             resolve(Kubeconfig::read(), cure, &mut hasher).await?
         }
         Origin::Pod => Config::incluster()?,

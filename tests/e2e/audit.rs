@@ -56,6 +56,8 @@ async fn it_finds_each_flaw_across_pages_and_fixes_only_what_is_safe() {
     let config =
         install.example("config")[0].to_string().replace("v1alpha1\",\"kind", "v9\",\"kind");
     astray.feed(config).exits(1).says("none of the config's kinds is served");
+    let lost = audit(&install, &[]).env("KUBECONFIG", install.dir.path("lost.yaml")).run();
+    lost.exits(2).says("lost.yaml").says("check KUBECONFIG");
 
     let _webhook = install.start(json!({"config": {"hostConflicts": "ignore"}})).await;
     let fixed = audit(&install, &["--fix", "-o", "json"]).run();
