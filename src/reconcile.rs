@@ -16,6 +16,7 @@ mod permission;
 mod planned_write;
 mod queue;
 mod revision;
+mod shared_read;
 mod writes;
 
 pub use cache::{Cache, Changed, abridged, watch_until_synced};
@@ -34,6 +35,7 @@ pub use owner::{InstallationName, Key, Owner, Ownership};
 pub use permission::Permission;
 pub use planned_write::{PlannedWrite, Verb};
 pub use queue::{Action, Queue, Wake, Workers};
+pub use shared_read::SharedReads;
 pub use writes::{Undone, Write, WriteError, WriteTracker, Writes};
 
 /// How often every object is reconciled even though no watch reported a change. It is only a

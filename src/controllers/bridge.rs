@@ -11,7 +11,8 @@
 //! ```
 //!
 //! The caches hold digests and never secret values, so they can only show that nothing is due.
-//! Every write is planned from live reads, and is conditional on the versions that were read.
+//! A write is planned from live reads, and is conditional on the versions that were read. Only a
+//! rotation in a fleet (`pass::rotation`) takes the app and the copy's version from the caches.
 //!
 //! Each cluster of a `fleet` has a queue of its own, so that none waits for another. Its workers
 //! take the same steps, but file their `results` in place of writing a condition. The app's own

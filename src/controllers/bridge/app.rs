@@ -41,7 +41,7 @@ pub struct App {
     pub terminating: bool,
     pub has_finalizer: bool,
     pub generation: Option<i64>,
-    /// A hash that changes with its spec, with its deletion, and when it is created again.
+    /// A hash that changes with its spec, its source key and its deletion, and when it is created again.
     pub revision: u64,
     pub condition: Option<StoredCondition>,
     /// The stored condition [`DELIVERED`], which most apps lack.
@@ -111,7 +111,9 @@ impl App {
         let opted_in = || object.at(kind.path(Field::Exposed).keys()).parse() == Some(true);
         let stamp = object.app_field(kind, Field::SecretName);
         let names_its_copy = stamp == Some(kind.secret_name.of(object.name()));
-        let identity = (object.uid(), object.metadata.generation, object.is_terminating());
+        let source_key = object.annotation(SOURCE_KEY);
+        let identity =
+            (object.uid(), object.metadata.generation, object.is_terminating(), source_key);
         let mut app = Self {
             unselected: false,
             names_its_copy,
@@ -119,7 +121,7 @@ impl App {
             login_mode,
             unexposed: kind.needs_opt_in() && !opted_in(),
             reads_default_key_since: None,
-            source_key: object.annotation(SOURCE_KEY).map(abridged),
+            source_key: source_key.map(abridged),
             host: if_platform(Field::Host),
             host_prefix: if_platform(Field::HostPrefix),
             terminating: object.is_terminating(),

@@ -58,10 +58,20 @@ impl AppReconciler<'_> {
             }
         }
         let Some(cluster) = cluster else { return Ok(()) };
+        self.apply_on(cluster, &mut work.deliveries, Some(&work.object)).await
+    }
+
+    /// Takes the steps that concern `cluster`. `object` is the app, if it was read.
+    pub async fn apply_on(
+        &self,
+        cluster: &RuntimeCluster,
+        deliveries: &mut [Planned],
+        object: Option<&RawObject>,
+    ) -> Result<(), Error> {
         let (mut result, mut has_namespace) = (Ok(()), false);
-        for planned in &mut work.deliveries {
+        for planned in deliveries {
             let delivery = self.delivery(cluster, planned.snapshot.delivery);
-            match delivery.apply(planned, &work.object, &mut has_namespace).await {
+            match delivery.apply(planned, object, &mut has_namespace).await {
                 Ok(()) => {}
                 Err(ApplyError::Report(fault)) => planned.fail(fault),
                 Err(ApplyError::Retry(error)) => result = Err(error),
@@ -117,7 +127,7 @@ impl AppReconciler<'_> {
 struct Wanted<'a> {
     snapshot: &'a Snapshot,
     content: Option<&'a Content>,
-    app: &'a RawObject,
+    app: Option<&'a RawObject>,
 }
 
 impl DeliveryReconciler<'_> {
@@ -126,11 +136,11 @@ impl DeliveryReconciler<'_> {
     async fn apply(
         &self,
         planned: &Planned,
-        app: &RawObject,
+        app: Option<&RawObject>,
         has_namespace: &mut bool,
     ) -> Result<(), ApplyError> {
         let Planned { snapshot, content, plan } = planned;
-        let wanted = Wanted { snapshot, content: content.as_ref(), app };
+        let wanted = Wanted { snapshot, content: content.as_deref(), app };
         // A restart needs its copy's latest version and token, which an earlier step may change.
         let mut copies = BTreeMap::new();
         if let Ok(runtime) = &snapshot.runtime {
@@ -231,10 +241,10 @@ impl DeliveryReconciler<'_> {
 
     /// Prepares the write that makes the copy of this name what is `wanted`.
     fn delivery(&self, name: &str, wanted: Wanted<'_>) -> Write<'_> {
-        let Wanted { snapshot, app, .. } = wanted;
+        let snapshot = wanted.snapshot;
         // Until Dex has the client, each try may draw another secret.
         let digest = snapshot.source.as_ref().ok().filter(|_| !snapshot.is_issued());
-        let intent = (app.uid(), snapshot.is_issued(), digest, &snapshot.secret_type);
+        let intent = (snapshot.app.revision, snapshot.is_issued(), digest, &snapshot.secret_type);
         self.copy_write(self.namespace, name, intent)
     }
 
@@ -294,8 +304,10 @@ impl DeliveryReconciler<'_> {
         };
         let created = self.deliver(&old.name, wanted, request).await?;
         self.record_propagation();
-        let warning = status::replaced(&old.name, &self.cluster.handle.name);
-        record_warning(&self.parent.tenant_cluster, wanted.app, &warning).await;
+        if let Some(app) = wanted.app {
+            let warning = status::replaced(&old.name, &self.cluster.handle.name);
+            record_warning(&self.parent.tenant_cluster, app, &warning).await;
+        }
         Ok(created)
     }
 

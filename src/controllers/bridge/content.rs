@@ -8,7 +8,7 @@ use secrecy::ExposeSecret;
 
 use super::{
     config::SECRET_KEY,
-    copy,
+    copy::{self, SecretCopy},
     source::{Digest, SecretValue},
     status::Outcome,
 };
@@ -28,14 +28,14 @@ pub struct Content {
 }
 
 /// What caches and plans know of a [`Content`].
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Summary {
     pub digest: Digest,
     pub secret_type: Option<Box<str>>,
 }
 
 /// Identifies the source of a delivery. The tenant is empty for an administrator's Secret.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SourceKey {
     pub tenant: String,
     pub namespace: String,
@@ -153,6 +153,10 @@ impl Content {
 
     pub fn client_secret(&self) -> Option<&SecretValue> {
         self.data.get(SECRET_KEY)
+    }
+
+    pub fn has_keys_of(&self, copy: &SecretCopy) -> bool {
+        copy::hash_keys(self.data.keys()) == copy.hash_of_keys
     }
 
     /// Returns the data, for a request that writes the copy.

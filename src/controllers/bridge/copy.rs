@@ -1,5 +1,7 @@
 //! The copy: the Secret that one delivery of one app has on a runtime cluster.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use hostmark_webhook::{
     Delivery,
     names::{credentials_secret_name, is_dns_name},
@@ -55,6 +57,8 @@ pub struct SecretCopy {
     pub extra_keys: Vec<String>,
     /// The data keys that go when its value is set, unless that has them too.
     pub replaced_keys: Vec<String>,
+    /// A hash of the names of all its data keys, which a cache can afford to keep.
+    pub hash_of_keys: u64,
     /// `None` stands for `Opaque`.
     pub secret_type: Option<Box<str>>,
     /// The names in the annotation [`SERVICE_ACCOUNTS`].
@@ -148,6 +152,13 @@ pub fn value_of(secret: &Secret) -> Option<&[u8]> {
     Some(&secret.data.as_ref()?.get(SECRET_KEY)?.0)
 }
 
+/// Hashes the names of data keys, which must be in order.
+pub fn hash_keys<'a>(keys: impl Iterator<Item = &'a String>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    keys.for_each(|key| key.hash(&mut hasher));
+    hasher.finish()
+}
+
 impl SecretCopy {
     pub fn cache_entry(secret: &Secret, controller: &BridgeController) -> Option<(CopyKey, Self)> {
         let owner = owner_of(secret, controller)?;
@@ -186,6 +197,7 @@ impl SecretCopy {
             digest,
             extra_keys,
             replaced_keys,
+            hash_of_keys: hash_keys(data().map(|(key, _)| key)),
             secret_type: cached_type(secret.type_.as_deref()),
             service_accounts: accounts.map(str::to_owned).collect(),
             issued: secret.annotation(ISSUED).is_some(),
@@ -195,8 +207,8 @@ impl SecretCopy {
         }
     }
 
-    /// Keeps only one of the extra keys. That shows that a patch is due, and a patch is always made
-    /// from a live read.
+    /// Keeps only one of the extra keys. That shows that a patch is due, and a patch that removes
+    /// keys is made from a live read.
     pub fn trimmed(mut self) -> Self {
         self.extra_keys.truncate(1);
         self.extra_keys.shrink_to_fit();

@@ -21,11 +21,12 @@ use super::{
     app::App,
     copy::{CopyKey, SecretCopy},
     delivery::DeliveryId,
+    plan::NamespaceState,
     results::{Filed, Results},
 };
 use crate::{
-    cluster::{Cluster, FailureClass},
-    reconcile::{Cache, Key, Queue},
+    cluster::{Cluster, Error, FailureClass},
+    reconcile::{Cache, Key, Queue, SharedReads},
 };
 
 pub struct Fleet {
@@ -52,6 +53,8 @@ pub struct RuntimeCluster {
     pub copies: Cache<CopyKey, SecretCopy>,
     /// For each name of a ServiceAccount, the one in each namespace.
     pub accounts: Vec<(String, Cache<String, PullSecrets>)>,
+    /// The reads of runtime namespaces, by the tenant that asks and the namespace's name.
+    pub namespace_reads: SharedReads<(Arc<str>, String), Result<NamespaceState, Error>>,
     pub queue: Queue,
     /// How the latest reconcile of each app that concerns this cluster has ended.
     filed: Mutex<HashMap<Key, Results>>,

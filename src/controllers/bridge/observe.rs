@@ -2,12 +2,13 @@
 
 mod sources;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use hostmark_webhook::{Delivery, Labels, Namespaces, names::is_dns_label};
 use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
 use tokio::sync::OnceCell;
 
+pub use self::sources::SourceReads;
 use super::{
     BridgeController,
     accounts::AccountState,
@@ -41,7 +42,7 @@ pub struct DeliveryReconciler<'a> {
 
 /// The live reads of a cluster that all of an app's deliveries share.
 #[derive(Default)]
-pub struct SharedReads {
+pub struct CommonReads {
     namespace: OnceCell<Result<NamespaceState, Error>>,
     copies: OnceCell<Result<Vec<SecretCopy>, Error>>,
 }
@@ -122,8 +123,8 @@ impl DeliveryReconciler<'_> {
         &self,
         app: &App,
         labels: &Labels,
-        shared: &SharedReads,
-    ) -> Result<(Snapshot, Option<Content>), Error> {
+        shared: &CommonReads,
+    ) -> Result<(Snapshot, Option<Arc<Content>>), Error> {
         let mut client = ClientState::UpToDate;
         let (content, runtime) = if let Some(platform) = &self.parent.reconciler.platform
             && self.has_platform_mode(app)
@@ -136,7 +137,7 @@ impl DeliveryReconciler<'_> {
             let observed = self.parent.observe_client(platform, app, labels, restored).await?;
             let content = observed.map(|observed| {
                 client = observed.state;
-                Content::of_client_secret(observed.secret)
+                Arc::new(Content::of_client_secret(observed.secret))
             });
             (content, runtime)
         } else {
@@ -224,7 +225,7 @@ impl DeliveryReconciler<'_> {
         self.cluster.outage().map(|class| Err(Outcome::RuntimeUnreachable(class)))
     }
 
-    async fn read_runtime(&self, app: &App, shared: &SharedReads) -> Result<RuntimeState, Outcome> {
+    async fn read_runtime(&self, app: &App, shared: &CommonReads) -> Result<RuntimeState, Outcome> {
         if let Some(known) = self.runtime_without_reads(app) {
             return known;
         }
@@ -254,6 +255,14 @@ impl DeliveryReconciler<'_> {
         if !is_usable_namespace(self.namespace) {
             return Ok(NamespaceState::NotAllowed);
         }
+        let shared =
+            self.cluster.namespace_reads.of((self.key.tenant.clone(), self.namespace.into()));
+        self.parent.hold(shared.clone());
+        let is_usable = |state: &Result<_, _>| matches!(state, Ok(NamespaceState::Usable));
+        shared.get(self.parent.queued_at, is_usable, Box::pin(self.get_namespace())).await
+    }
+
+    async fn get_namespace(&self) -> Result<NamespaceState, Error> {
         let Some(namespace) = self.cluster.handle.all::<Namespace>().get(self.namespace).await?
         else {
             return Ok(NamespaceState::Missing);
@@ -284,7 +293,7 @@ impl DeliveryReconciler<'_> {
 
     /// Finds the copies, and reads those with an earlier name live, since they may be patched.
     /// The stamp leads to one that has lost its labels, but never makes a Secret the app's.
-    async fn read_copies(&self, app: &App, shared: &SharedReads) -> Result<Vec<SecretCopy>, Error> {
+    async fn read_copies(&self, app: &App, shared: &CommonReads) -> Result<Vec<SecretCopy>, Error> {
         // A cache cannot prove that no copy is left when the finalizer is removed.
         let is_last = if self.id == DeliveryId::ClientSecret {
             !app.wants_copy() && !app.wants_listed()

@@ -1,7 +1,12 @@
 //! One pass over one app: observe, plan, apply, and write or file the results.
 
+mod rotation;
+
+use std::sync::Arc;
+
 use futures::future::join_all;
 use hostmark_webhook::{Kind, Labels};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
@@ -11,7 +16,7 @@ use super::{
     content::Content,
     delivery::DeliveryId,
     fleet::{Placement, RuntimeCluster},
-    observe::{DeliveryReconciler, SharedReads},
+    observe::{CommonReads, DeliveryReconciler},
     plan::{Plan, Snapshot, Step, plan},
     reconciler::Reconciler,
     results::{Entry, Results},
@@ -36,18 +41,20 @@ pub struct AppReconciler<'a> {
     /// The namespace on each runtime cluster in which the app's copies belong.
     pub runtime_namespace: String,
     pub queued_at: Instant,
+    /// The reads that this reconcile shares with others, which last as long as it does.
+    held: Mutex<Vec<Arc<dyn Send + Sync>>>,
 }
 
 /// The plan for one delivery, and what it was made from.
 pub struct Planned {
     pub snapshot: Snapshot,
     /// What the copy should hold, if that was read live.
-    pub content: Option<Content>,
+    pub content: Option<Arc<Content>>,
     pub plan: Plan,
 }
 
 impl Planned {
-    pub fn new(snapshot: Snapshot, content: Option<Content>) -> Self {
+    pub fn new(snapshot: Snapshot, content: Option<Arc<Content>>) -> Self {
         Self { plan: plan(&snapshot), snapshot, content }
     }
 
@@ -96,6 +103,7 @@ impl<'a> AppReconciler<'a> {
             tenant_cluster: shard.tenant_cluster(&key.tenant),
             runtime_namespace: controller.config.runtime_namespace(key, controller.tenancy),
             queued_at,
+            held: Mutex::default(),
         })
     }
 
@@ -180,6 +188,11 @@ impl<'a> AppReconciler<'a> {
             return Ok(Some(results));
         }
         let trusted = filed.filter(Results::is_success).map(|filed| filed.revision);
+        if trusted == Some(cached.revision)
+            && let Some(results) = self.rotate(cluster, cached).await
+        {
+            return Ok(Some(results));
+        }
         let Some(mut work) = self.plan_live(Some(cluster), trusted).await? else { return Ok(None) };
         self.apply(Some(cluster), &mut work).await?;
         Ok(Some(self.results(Some(cluster), &work.app, &work.deliveries)))
@@ -200,19 +213,34 @@ impl<'a> AppReconciler<'a> {
         cluster: Option<&RuntimeCluster>,
         cached: &App,
     ) -> Option<(Results, Labels)> {
+        let (app, labels) = self.with_cached_labels(cached)?;
+        let deliveries = self.plan_cached(cluster, &app, &labels)?;
+        let is_at_rest = deliveries.iter().all(|it| it.plan.steps.is_empty());
+        is_at_rest.then(|| (self.results(cluster, &app, &deliveries), labels))
+    }
+
+    /// Completes a cached app with what the cached labels of its Namespace say.
+    fn with_cached_labels(&self, cached: &App) -> Option<(App, Labels)> {
         let labels = self.cached_labels()?;
         let unselected = !self.controller.namespace_selector.matches(&labels);
-        let app = App { unselected, ..cached.clone() };
-        let mut deliveries = Vec::new();
-        for id in DeliveryId::all(self.kind()).filter(|id| self.counts(*id, cluster)) {
+        Some((App { unselected, ..cached.clone() }, labels))
+    }
+
+    /// Plans from the caches, or returns `None` if they do not know enough.
+    fn plan_cached(
+        &self,
+        cluster: Option<&RuntimeCluster>,
+        app: &App,
+        labels: &Labels,
+    ) -> Option<Vec<Planned>> {
+        let plan = |id| {
             let snapshot = match cluster {
-                Some(cluster) => self.delivery(cluster, id).observe_cached(&app, &labels)?,
-                None => Snapshot::without_cluster(&app, id),
+                Some(cluster) => self.delivery(cluster, id).observe_cached(app, labels)?,
+                None => Snapshot::without_cluster(app, id),
             };
-            deliveries
-                .push(Some(Planned::new(snapshot, None)).filter(|it| it.plan.steps.is_empty())?);
-        }
-        Some((self.results(cluster, &app, &deliveries), labels))
+            Some(Planned::new(snapshot, None))
+        };
+        DeliveryId::all(self.kind()).filter(|id| self.counts(*id, cluster)).map(plan).collect()
     }
 
     /// Plans from live reads, or returns `None` if the app is gone. If all was well for the
@@ -227,7 +255,7 @@ impl<'a> AppReconciler<'a> {
         let labels = self.read_labels(&app).await?;
         app.unselected = !app.terminating && !self.controller.namespace_selector.matches(&labels);
 
-        let (shared, mut plans) = (SharedReads::default(), Vec::new());
+        let (shared, mut plans) = (CommonReads::default(), Vec::new());
         let may_rest = trusted == Some(app.revision);
         for id in DeliveryId::all(self.kind()) {
             plans.push(self.plan_delivery(cluster, id, (&app, &labels), &shared, may_rest));
@@ -245,7 +273,7 @@ impl<'a> AppReconciler<'a> {
         cluster: Option<&RuntimeCluster>,
         id: DeliveryId,
         (app, labels): (&App, &Labels),
-        shared: &SharedReads,
+        shared: &CommonReads,
         may_rest: bool,
     ) -> Result<Planned, Error> {
         let Some(cluster) = cluster else {
@@ -304,6 +332,10 @@ impl<'a> AppReconciler<'a> {
             namespace: &self.runtime_namespace,
             copy_name: id.copy_name(&self.key.name, self.kind()).unwrap_or_default(),
         }
+    }
+
+    pub fn hold(&self, shared_read: Arc<dyn Send + Sync>) {
+        self.held.lock().push(shared_read);
     }
 
     pub fn writes(&self) -> Writes<'a> {

@@ -16,6 +16,7 @@ use super::{
     content::{self, SourceKey, Summary},
     copy,
     fleet::{Fleet, RuntimeCluster},
+    observe::SourceReads,
     reconciler::Reconciler,
     shared_key::KeyReaders,
     source::{SourceLocation, SourceSecret},
@@ -52,6 +53,7 @@ pub struct WatchedKind {
     pub apps: Cache<Key, App>,
     /// For each of the kind's `secrets`, what a copy of each of its sources would hold.
     pub sources: Vec<Cache<SourceKey, Result<Summary, Outcome>>>,
+    pub source_reads: SourceReads,
 }
 
 impl WatchedKind {
@@ -72,6 +74,7 @@ impl Shard {
                     api: cluster.of_all_tenants(tenancy).custom(&app_resource(kind), ""),
                     apps: Cache::default(),
                     sources: kind.secrets.iter().map(|_| Cache::default()).collect(),
+                    source_reads: SourceReads::default(),
                 });
             }
         }

@@ -266,3 +266,51 @@ async fn an_app_has_one_client_for_all_its_clusters_and_none_without_any() {
     assert_eq!((value(2).await, secrets()), (String::new(), vec![]));
     assert!(!controller.log().contains("a call to Dex failed"));
 }
+
+#[tokio::test]
+async fn a_rotation_reads_no_app_or_copy_and_trusts_no_stale_cache() {
+    let whole = json!({"name": "all", "from": {"name": "own"}, "to": "{name}-db"});
+    let fleet = Fleet::new(json!({"secrets": [whole]}), listed).await;
+    let rig = &fleet.rig;
+    let set = async |data: Value| put_secret(rig, "own", json!({"stringData": data})).await;
+    set(json!({"DB_PASSWORD": "one", "user": "shop"})).await;
+    rig.create_app("shop", json!({"spec": {"oidc": null}})).await;
+    let _controller = rig.controller(&[]);
+    fleet.reports("shop", "Delivered", "").await;
+
+    let reads = Arc::new(AtomicU32::new(0));
+    let counted = reads.clone();
+    fleet.front(1).judge(move |method, uri| {
+        let is_read = method == http::Method::GET && uri.contains("/shop-db");
+        counted.fetch_add(is_read.into(), Ordering::Relaxed);
+        Action::Pass
+    });
+    // The first rounds may find a cache that still lacks the controller's own last write.
+    let rounds = AtomicU32::new(0);
+    until(async || {
+        let password = rounds.fetch_add(1, Ordering::Relaxed).to_string();
+        set(json!({"DB_PASSWORD": password})).await;
+        fleet.holds("shop", [&password; 3].map(String::as_str)).await;
+        reads.swap(0, Ordering::Relaxed) == 0
+    })
+    .await;
+
+    let copy = format!("{}/shop-db", rig.secrets());
+    put_secret(rig, "own", json!({"data": {"user": null}, "stringData": {"DB_PASSWORD": "two"}}))
+        .await;
+    fleet.holds("shop", ["two"; 3]).await;
+    assert_eq!(fleet.members[1].api.get(&copy).await["data"], json!({"DB_PASSWORD": "dHdv"}));
+
+    // Behind the cache's back, somebody else takes the copy's name on one cluster, and another
+    // tenant gets the namespace on another.
+    fleet.front(1).mute_watches();
+    fleet.members[1].api.delete(&copy).await;
+    let theirs = json!({"metadata": {"name": "shop-db"}, "stringData": {"DB_PASSWORD": "theirs"}});
+    fleet.members[1].api.create(&rig.secrets(), &theirs).await;
+    let namespace = format!("/api/v1/namespaces/{}", rig.tenant);
+    fleet.members[2].api.patch(&namespace, json!({"metadata": {"labels": null}})).await;
+    set(json!({"DB_PASSWORD": "three"})).await;
+    fleet.reports("shop", "NameConflict", "on the cluster us").await;
+    fleet.reports("shop", "NameConflict", "on the cluster ap").await;
+    fleet.holds("shop", ["three", "theirs", "two"]).await;
+}

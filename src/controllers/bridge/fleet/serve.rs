@@ -14,7 +14,6 @@ use futures::{
 };
 use hostmark_webhook::Labels;
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
-use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, mpsc, watch},
     time::{sleep, timeout},
@@ -68,9 +67,18 @@ impl Reconciler<'_> {
         });
         let names = self.controller.account_names().into_iter();
         let accounts = names.map(|name| (name.to_owned(), Cache::default())).collect();
-        let filed = Mutex::default();
-        let cluster =
-            RuntimeCluster { handle, labels, access, outage, copies, accounts, queue, filed };
+        let (filed, namespace_reads) = Default::default();
+        let cluster = RuntimeCluster {
+            handle,
+            labels,
+            access,
+            outage,
+            copies,
+            accounts,
+            namespace_reads,
+            queue,
+            filed,
+        };
         (Arc::new(cluster), workers)
     }
 

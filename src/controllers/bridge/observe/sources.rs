@@ -1,6 +1,7 @@
 //! Reads the source Secret of one delivery, either from the caches or live.
 
-use hostmark_webhook::Delivery;
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1::Secret;
 
 use super::DeliveryReconciler;
@@ -14,7 +15,13 @@ use crate::{
         source::{self, SourceLocation},
         status::Outcome,
     },
+    reconcile::SharedReads,
 };
+
+type SourceResult = Result<Result<Arc<Content>, Outcome>, Error>;
+
+/// The reads of one kind's sources, by delivery, source and the data key that an app asks for.
+pub type SourceReads = SharedReads<(DeliveryId, SourceKey, Option<String>), SourceResult>;
 
 impl DeliveryReconciler<'_> {
     /// Sums up what the copy should hold, or returns `None` if the caches do not know enough.
@@ -26,7 +33,7 @@ impl DeliveryReconciler<'_> {
             (self.id, self.config())
         {
             let cache = Some(&self.parent.watched.sources[position]).filter(|it| it.is_synced())?;
-            self.source_key(app, delivery).and_then(|key| match cache.get(&key) {
+            self.source_key(app).and_then(|key| match cache.get(&key) {
                 Some(cached) => Result::clone(&cached),
                 None => Content::of(delivery, None).map(|content| content.summary),
             })
@@ -46,26 +53,22 @@ impl DeliveryReconciler<'_> {
 
     /// Reads what the copy should hold. The inner error is a fault to report in the condition,
     /// while the outer one fails the reconcile.
-    pub(super) async fn read_source(&self, app: &App) -> Result<Result<Content, Outcome>, Error> {
-        if let Err(outcome) = self.check_source_is_needed(app) {
-            return Ok(Err(outcome));
-        }
-        let tenants = &self.parent.tenant_cluster;
-        let read = if let Some(delivery) = self.config() {
-            let SourceKey { namespace, name, .. } = match self.source_key(app, delivery) {
-                Ok(key) => key,
-                Err(fault) => return Ok(Err(fault)),
-            };
-            let home = &self.parent.reconciler.context.clusters.home;
-            let cluster = if delivery.from.namespace.is_some() { home } else { tenants };
-            let secret = cluster.namespaced::<Secret>(&namespace).get(&name).await;
-            secret.map(|secret| Content::of(delivery, secret.as_ref()))
-        } else {
-            let config = &self.controller.config.source;
-            let namespace = config.namespace(self.key, self.controller.tenancy);
-            let secret = tenants.namespaced::<Secret>(namespace).get(config.name()).await;
-            secret.map(|it| source::value_for(app, it, config).map(Content::of_client_secret))
+    pub async fn read_source(&self, app: &App) -> SourceResult {
+        let source = match self.check_source_is_needed(app).and_then(|()| self.source_key(app)) {
+            Ok(source) => source,
+            Err(outcome) => return Ok(Err(outcome)),
         };
+        // The source may have changed again while the app was queued, which only the cache shows.
+        let is_cached = |read: &SourceResult| match (read, self.cached_source(app)) {
+            (Ok(Ok(content)), Some(Ok(summary))) => content.summary == summary,
+            _ => false,
+        };
+        let data_key = app.source_key.clone().filter(|_| self.config().is_none());
+        let shared = self.parent.watched.source_reads.of((self.id, source.clone(), data_key));
+        self.parent.hold(shared.clone());
+        let read = shared
+            .get(self.parent.queued_at, is_cached, Box::pin(self.get_source(app, source)))
+            .await;
         match read {
             Err(error) if error.code() == Some(403) => Ok(Err(match self.claim() {
                 ClaimState::Accepted => Outcome::SourceForbidden,
@@ -73,6 +76,22 @@ impl DeliveryReconciler<'_> {
             })),
             other => other,
         }
+    }
+
+    async fn get_source(&self, app: &App, source: SourceKey) -> SourceResult {
+        let home = &self.parent.reconciler.context.clusters.home;
+        let cluster = if self.is_administrators() { home } else { &self.parent.tenant_cluster };
+        let secret = cluster.namespaced::<Secret>(&source.namespace).get(&source.name).await?;
+        let content = match self.config() {
+            Some(delivery) => Content::of(delivery, secret.as_ref()),
+            None => source::value_for(app, secret, &self.controller.config.source)
+                .map(Content::of_client_secret),
+        };
+        Ok(content.map(Arc::new))
+    }
+
+    fn is_administrators(&self) -> bool {
+        self.config().is_some_and(|delivery| delivery.from.namespace.is_some())
     }
 
     /// Clean-up must not depend on the source, which goes first in a deleted namespace or workspace.
@@ -88,13 +107,21 @@ impl DeliveryReconciler<'_> {
 
     /// An administrator's Secret is on the home cluster, and so needs no tenant's consent.
     fn claim(&self) -> ClaimState {
-        if self.config().is_some_and(|delivery| delivery.from.namespace.is_some()) {
+        if self.is_administrators() {
             return ClaimState::Accepted;
         }
         self.parent.shard.claim_state(&self.key.tenant)
     }
 
-    fn source_key(&self, app: &App, delivery: &Delivery) -> Result<SourceKey, Outcome> {
+    fn source_key(&self, app: &App) -> Result<SourceKey, Outcome> {
+        let Some(delivery) = self.config() else {
+            let config = &self.controller.config.source;
+            return Ok(SourceKey {
+                tenant: self.key.tenant.to_string(),
+                namespace: config.namespace(self.key, self.controller.tenancy).to_owned(),
+                name: config.name().to_owned(),
+            });
+        };
         let name = app.request(self.id).and_then(|request| request.source.as_deref());
         let name = name.filter(|name| is_object_name(name)).ok_or(Outcome::SourceNameInvalid)?;
         Ok(SourceKey::new(delivery, self.key, name))
