@@ -141,9 +141,9 @@ async fn a_silent_cluster_delays_no_other_and_catches_up() {
 
     // The probe still passes, so nothing but its own queue keeps this cluster from the others.
     let hung = Arc::new(AtomicU32::new(0));
-    let counted = hung.clone();
+    let (counted, tenant) = (hung.clone(), rig.tenant.clone());
     fleet.front(1).judge(move |_, uri| {
-        counted.fetch_add(uri.contains("-db").into(), Ordering::Relaxed);
+        counted.fetch_add(uri.contains(&tenant).into(), Ordering::Relaxed);
         if uri.starts_with("/version") { Action::Pass } else { Action::Hang }
     });
     for value in ["two", "three"] {
@@ -152,7 +152,8 @@ async fn a_silent_cluster_delays_no_other_and_catches_up() {
             fleet.holds(app, [value, "one", value]).await;
         }
     }
-    assert!((1..=4).contains(&hung.load(Ordering::Relaxed)), "the first calls had timed out");
+    // All its workers wait for one read of the tenant's namespace.
+    assert_eq!(hung.load(Ordering::Relaxed), 1, "the first call had timed out");
     drop(controller);
 
     fleet.front(1).go_down();
@@ -296,8 +297,8 @@ async fn a_rotation_reads_no_app_or_copy_and_trusts_no_stale_cache() {
     .await;
 
     let copy = format!("{}/shop-db", rig.secrets());
-    put_secret(rig, "own", json!({"data": {"user": null}, "stringData": {"DB_PASSWORD": "two"}}))
-        .await;
+    let fewer_keys = json!({"data": {"user": null}, "stringData": {"DB_PASSWORD": "two"}});
+    rig.home.patch(&format!("{}/own", rig.secrets()), fewer_keys).await;
     fleet.holds("shop", ["two"; 3]).await;
     assert_eq!(fleet.members[1].api.get(&copy).await["data"], json!({"DB_PASSWORD": "dHdv"}));
 
