@@ -9,10 +9,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 /// A long queue must not make a write rest on an old read.
 const MAX_AGE: Duration = Duration::from_secs(1);
+/// How long a reconcile waits for another's read before it makes its own. The other may need a
+/// permit for large objects that the waiting one holds.
+const MAX_WAIT: Duration = Duration::from_millis(250);
 
 /// The reads that running reconciles use, by what they are of.
 pub struct SharedReads<K, V>(Mutex<Vec<(K, Weak<SharedRead<V>>)>>);
@@ -51,7 +54,7 @@ impl<V: Clone> SharedRead<V> {
         read: impl Future<Output = V>,
     ) -> V {
         let asked = Instant::now();
-        let mut latest = self.0.lock().await;
+        let Ok(mut latest) = timeout(MAX_WAIT, self.0.lock()).await else { return read.await };
         if let Some((began, value)) = &*latest
             && (*began > asked
                 || (*began > queued_at && began.elapsed() < MAX_AGE && is_expected(value)))
@@ -65,7 +68,7 @@ impl<V: Clone> SharedRead<V> {
 
 #[cfg(test)]
 mod tests {
-    use std::future::ready;
+    use std::future::{pending, ready};
 
     use super::*;
 
@@ -86,5 +89,16 @@ mod tests {
             assert_eq!(reads.of(key).get(ago(queued), |_| is_expected, ready(2)).await, result);
         }
         assert!(reads.of("same").0.lock().await.is_none(), "a result has outlived its users");
+    }
+
+    #[tokio::test]
+    async fn a_read_that_is_stuck_holds_up_no_other() {
+        let (shared, now) = (SharedReads::default().of(()), Instant::now());
+        let result = tokio::select! {
+            biased;
+            stuck = shared.get(now, |_| true, pending()) => stuck,
+            own = timeout(Duration::from_secs(20), shared.get(now, |_| true, ready(2))) => own.unwrap(),
+        };
+        assert_eq!(result, 2);
     }
 }
