@@ -34,8 +34,8 @@ config:
 
 # Set this in a release on a separate runtime cluster. It installs only the ServiceAccount that the
 # controller uses there, and its permissions. All other values are ignored, except
-# config.bridge.restartConsumers, config.bridge.restartAllConsumers and the `serviceAccounts` in
-# config.kinds.
+# config.bridge.restartConsumers, config.bridge.restartAllConsumers and each `login` and
+# `serviceAccounts` in config.kinds.
 runtimeOnly: false
 
 # Set this in a release in the provider's kcp workspace. It installs only the webhook configurations,

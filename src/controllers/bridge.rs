@@ -2,8 +2,9 @@
 //!
 //! Each such Secret is a *delivery*. The built-in one is the OIDC client secret, which comes from a
 //! Secret of the tenant's (`source`) or from a client that the bridge keeps in Dex (`platform`).
-//! The others are a kind's `secrets` (`content`). Watches on apps, source Secrets, copies and
-//! Namespaces queue each app that a change affects, and each delivery is planned by itself:
+//! A kind's `login` adds a second copy of it, for the policy that reads it (`gate`). The others are
+//! a kind's `secrets` (`content`). Watches on apps, source Secrets, copies and Namespaces queue
+//! each app that a change affects, and each delivery is planned by itself:
 //!
 //! ```text
 //! observe the caches ─ plan ─┬─ nothing is due
@@ -30,6 +31,7 @@ mod delivery;
 mod diagnose;
 mod dry_run;
 mod fleet;
+mod gate;
 mod inventory;
 mod leftovers;
 mod observe;
@@ -37,6 +39,7 @@ mod pass;
 mod plan;
 mod platform;
 mod reconciler;
+mod redirect;
 mod report;
 mod results;
 mod shard;
@@ -47,7 +50,7 @@ mod sweep;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
 use futures::{FutureExt, future::BoxFuture};
 use hostmark_webhook::{Admission, Delivery, Kind, Kinds, LabelSelector, Tenancy};
@@ -69,6 +72,8 @@ const CONTROLLER: &str = "bridge";
 const CONDITION: &str = "OIDCConfigured";
 /// The type of the condition that reports on all of an app's other deliveries.
 const DELIVERED: &str = "SecretsDelivered";
+/// The type of the condition that reports on an app's gate.
+const ENFORCED: &str = "LoginEnforced";
 
 /// The bridge, as the config describes it.
 pub struct BridgeController {
@@ -80,7 +85,7 @@ pub struct BridgeController {
     pub namespace_selector: LabelSelector,
     /// The provider of platform sign-on, if there is one.
     pub dex: Option<dex::Config>,
-    /// The webhook's settings, which say what a valid host is. Only platform sign-on needs them.
+    /// The webhook's settings, which say what a valid host is. Only redirect URIs need them.
     pub admission: Result<Arc<Admission>>,
     /// How often each app's client in Dex is read, because Dex cannot be watched.
     pub poll_interval: Duration,
@@ -89,16 +94,24 @@ pub struct BridgeController {
 impl BridgeController {
     /// Returns the settings of platform sign-on if it is configured, and fails if they are unusable.
     fn platform(&self) -> Result<Option<Platform>> {
-        let Some(dex) = &self.dex else { return Ok(None) };
-        dex.check()?;
-        let admission = self.admission.as_ref().map_err(|error| anyhow!("{error:#}"))?;
-        Ok(Some(Platform { dex: dex.clone(), admission: admission.clone() }))
+        self.dex.iter().try_for_each(dex::Config::check)?;
+        if let Err(error) = &self.admission
+            && self.checks_hosts()
+        {
+            bail!("{error:#}");
+        }
+        Ok(self.dex.clone().map(|dex| Platform { dex }))
+    }
+
+    /// Whether any app can get a redirect URI, for which its host must be checked.
+    fn checks_hosts(&self) -> bool {
+        self.dex.is_some() || self.kinds.iter().any(|kind| kind.login.is_some())
     }
 
     /// The labels that the bridge reads from Namespaces. Those that decide on hosts matter only to
-    /// platform sign-on.
+    /// redirect URIs.
     fn label_keys(&self) -> LabelKeys {
-        let admission = self.admission.iter().filter(|_| self.dex.is_some());
+        let admission = self.admission.iter().filter(|_| self.checks_hosts());
         let of_hosts = admission.flat_map(|admission| admission.hosts_config.label_keys());
         let of_clusters = self.config.cluster_selectors().flat_map(LabelSelector::keys);
         self.namespace_selector.keys().chain(of_hosts).chain(of_clusters).collect()
@@ -132,6 +145,7 @@ impl BridgeController {
         if let Some(consumers) = self.config.consumers() {
             permissions.extend(consumers.permissions());
         }
+        permissions.extend(gate::permissions(&self.kinds));
         let on_account = Permission::on::<ServiceAccount>(&["get", "list", "watch", "patch"]);
         permissions.extend(self.account_names().iter().map(|name| on_account.clone().named(name)));
         permissions

@@ -29,6 +29,7 @@ mod kubeconfigs;
 mod layers;
 mod life;
 mod limits;
+mod login;
 mod manual;
 mod oauth;
 mod observability;

@@ -67,6 +67,7 @@ fn every_reason_has_its_cure() {
         "webhook/src/wire/refusal.rs",
         "src/controllers/bridge/status.rs",
         "src/controllers/bridge/status/deliveries.rs",
+        "src/controllers/bridge/gate/status.rs",
         "src/controllers/authpolicy/status.rs",
         "src/controllers/oauth/status.rs",
         "src/controllers/shootauth/status.rs",

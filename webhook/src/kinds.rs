@@ -6,6 +6,7 @@ mod delivery;
 mod fields;
 pub mod hosts;
 pub mod layout;
+mod login;
 mod path;
 pub mod routes;
 pub mod rules;
@@ -20,6 +21,7 @@ pub use self::{
     config::Exposure,
     delivery::{Delivery, DeliverySource},
     fields::Field,
+    login::Login,
     path::FieldPath,
     secret_name::SecretName,
     selector::{LabelSelector, Labels},
@@ -51,6 +53,8 @@ pub struct Kind {
     pub secret_name: SecretName,
     /// The other Secrets that its apps get copies of.
     pub secrets: Vec<Delivery>,
+    /// The gate that hostmark puts in front of its apps.
+    pub login: Option<Login>,
     /// For each label of a cluster, the field in which an app says which values it may have.
     pub placement: BTreeMap<String, FieldPath>,
     /// The field that the `scale` subresource writes, if that is reviewed.
@@ -104,7 +108,8 @@ impl Kind {
     fn copy_names(&self) -> impl Iterator<Item = (String, &SecretName)> {
         let own = self.credentials.then(|| ("secretName".to_owned(), &self.secret_name));
         let listed = self.secrets.iter().map(|it| (format!("secrets[{}].to", it.name), &it.to));
-        own.into_iter().chain(listed)
+        let login = self.login.iter().map(|it| ("login".to_owned(), &it.secret_name));
+        own.into_iter().chain(login).chain(listed)
     }
 
     /// Whether hostmark reads or stamps `field` in apps of this kind.
@@ -182,6 +187,11 @@ impl Kind {
                 ));
             }
         }
+        if self.login.is_some() && !(self.credentials && self.has(Field::Host)) {
+            return Err("login needs a client secret and a host; set credentials: true, and an \
+                        exposure other than never"
+                .to_owned());
+        }
         if !self.placement.is_empty() && !self.is_bridged() {
             return Err("placement has nothing to place; add credentials or secrets".to_owned());
         }
@@ -239,6 +249,7 @@ impl Kind {
             secret_name: config.secret_name,
             lists_secrets: config.secrets.is_some(),
             secrets: config.secrets.unwrap_or_default(),
+            login: config.login,
             placement: config.placement,
             scale: config.scale,
             exposure: config.exposure,

@@ -34,7 +34,8 @@ pub use decision::{
     tenancy::Tenancy,
 };
 pub use kinds::{
-    Delivery, DeliverySource, Field, FieldPath, Kind, Kinds, LabelSelector, Labels, SecretName,
+    Delivery, DeliverySource, Field, FieldPath, Kind, Kinds, LabelSelector, Labels, Login,
+    SecretName,
     hosts::HostsConfig,
     or_default,
     routes::{RouteKind, Routes},

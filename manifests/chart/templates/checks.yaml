@@ -17,6 +17,9 @@
     {{- fail (printf "webhook.url is %q, but the API server calls only https:// URLs" $webhook.url) }}
   {{- end }}
 
+  {{- if and (include "hostmark.bridge.hasLogin" .) (not (.Values.config.bridge).enabled) }}
+    {{- fail "a kind in config.kinds has login, which needs the bridge: set config.bridge.enabled=true" }}
+  {{- end }}
   {{- if and $webhook.singleCall (include "hostmark.reservesHosts" .) }}
     {{- fail "config.hostConflicts is reserve, which needs the validating webhook, because a later mutating webhook could change a reserved host: set webhook.singleCall=false" }}
   {{- end }}

@@ -6,7 +6,7 @@ use hostmark_webhook::{Delivery, Field, Kind, names::is_dns_name};
 use jiff::Timestamp;
 
 use super::{
-    BridgeController, CONDITION, DELIVERED, config::SourceConfig, delivery::DeliveryId,
+    BridgeController, CONDITION, DELIVERED, ENFORCED, config::SourceConfig, delivery::DeliveryId,
     fleet::Choice,
 };
 use crate::{
@@ -16,6 +16,8 @@ use crate::{
 
 /// The annotation with which an app names another data key of the source Secret.
 pub const SOURCE_KEY: &str = "hostmark.dev/source-key";
+/// The most bytes of an issuer's URL or a client's id that a gate is given.
+const MAX_SETTING_BYTES: usize = 2048;
 
 #[derive(Clone, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
@@ -23,9 +25,9 @@ pub struct App {
     pub login_mode: LoginMode,
     /// The value of the annotation [`SOURCE_KEY`].
     pub source_key: Option<String>,
-    /// The host is kept only under platform sign-on, which builds the redirect URI from it.
+    /// The host is kept only under platform sign-on or `login`, for the redirect URI.
     pub host: Option<String>,
-    /// The prefix is kept only under platform sign-on, which checks the host against it.
+    /// The prefix is kept only with the host, which is checked against it.
     pub host_prefix: Option<String>,
     /// Whether its kind has `exposure: optIn`, and it has not opted in.
     pub unexposed: bool,
@@ -46,10 +48,38 @@ pub struct App {
     pub condition: Option<StoredCondition>,
     /// The stored condition [`DELIVERED`], which most apps lack.
     pub delivered: Option<Box<StoredCondition>>,
+    /// What its gate needs, if its kind has `login` or it still reports on one.
+    pub login: Option<Box<AppLogin>>,
     /// What it says of each of its kind's `secrets`.
     pub requests: Box<[Request]>,
     /// What it says of each label in its kind's `placement`.
     pub choices: Box<[Choice]>,
+}
+
+/// The part of an app that only its gate needs.
+#[derive(Clone, Debug)]
+pub struct AppLogin {
+    /// The issuer of a `byo` app, unless that is missing or too long.
+    pub issuer: Option<String>,
+    /// The same for its client's id.
+    pub client_id: Option<String>,
+    /// The stored condition [`ENFORCED`].
+    pub condition: Option<StoredCondition>,
+}
+
+impl AppLogin {
+    fn read(object: &RawObject, kind: &Kind, mode: LoginMode) -> Option<Box<Self>> {
+        let condition = StoredCondition::find(object, ENFORCED);
+        let is_kept = |text: &String| mode == LoginMode::Byo && text.len() <= MAX_SETTING_BYTES;
+        let read = |field| object.app_field(kind, field).filter(is_kept);
+        (kind.login.is_some() || condition.is_some()).then(|| {
+            Box::new(Self {
+                issuer: read(Field::Issuer),
+                client_id: read(Field::ClientId),
+                condition,
+            })
+        })
+    }
 }
 
 /// What an app says of one of its kind's `secrets`.
@@ -104,10 +134,9 @@ impl App {
             LoginMode::Platform if controller.dex.is_none() => LoginMode::PlatformUnsupported,
             mode => mode,
         };
-        let if_platform = |field| match login_mode {
-            LoginMode::Platform => object.app_field(kind, field).as_deref().map(abridged),
-            _ => None,
-        };
+        let has_redirect = login_mode == LoginMode::Platform || kind.login.is_some();
+        let for_redirect =
+            |field| has_redirect.then(|| object.app_field(kind, field))?.as_deref().map(abridged);
         let opted_in = || object.at(kind.path(Field::Exposed).keys()).parse() == Some(true);
         let stamp = object.app_field(kind, Field::SecretName);
         let names_its_copy = stamp == Some(kind.secret_name.of(object.name()));
@@ -122,14 +151,15 @@ impl App {
             unexposed: kind.needs_opt_in() && !opted_in(),
             reads_default_key_since: None,
             source_key: source_key.map(abridged),
-            host: if_platform(Field::Host),
-            host_prefix: if_platform(Field::HostPrefix),
+            host: for_redirect(Field::Host),
+            host_prefix: for_redirect(Field::HostPrefix),
             terminating: object.is_terminating(),
             has_finalizer: object.has_finalizer(controller.config.finalizer()),
             generation: object.metadata.generation,
             revision: BuildHasherDefault::<DefaultHasher>::new().hash_one(identity),
             condition: StoredCondition::find(object, CONDITION).filter(|_| kind.credentials),
             delivered: StoredCondition::find(object, DELIVERED).map(Box::new),
+            login: AppLogin::read(object, kind, login_mode),
             requests: kind.secrets.iter().map(|it| Request::read(object, it)).collect(),
             choices: kind.placement.iter().map(|it| Choice::read(object, it.0, it.1)).collect(),
         };
@@ -153,7 +183,7 @@ impl App {
     pub fn wants(&self, delivery: DeliveryId) -> bool {
         match self.request(delivery) {
             Some(request) => request.source.is_some() && !self.terminating,
-            None => delivery == DeliveryId::ClientSecret && self.wants_copy(),
+            None => delivery.has_client_secret() && self.wants_copy(),
         }
     }
 
@@ -185,6 +215,11 @@ impl App {
     pub fn first_condition(&self) -> Option<(&'static str, &StoredCondition)> {
         let delivered = self.delivered.as_deref().map(|stored| (DELIVERED, stored));
         self.condition.as_ref().map(|stored| (CONDITION, stored)).or(delivered)
+    }
+
+    /// The stored condition [`ENFORCED`].
+    pub fn enforced(&self) -> Option<&StoredCondition> {
+        self.login.as_ref()?.condition.as_ref()
     }
 
     /// Whether it has several deliveries to report on, and all were well for its present spec.

@@ -33,11 +33,21 @@ use crate::{
 };
 
 /// Why a plan was not carried out to its end.
-enum ApplyError {
+pub enum ApplyError {
     /// A write failed in a way that the app's condition should report.
     Report(Outcome),
     /// The snapshot is out of date, or the app could not be written. The condition stays as it is.
     Retry(Error),
+}
+
+impl ApplyError {
+    /// Returns the fault to report, or fails if there is none.
+    pub fn into_outcome(self) -> Result<Outcome, Error> {
+        match self {
+            Self::Report(fault) => Ok(fault),
+            Self::Retry(error) => Err(error),
+        }
+    }
 }
 
 impl AppReconciler<'_> {
@@ -139,7 +149,7 @@ impl DeliveryReconciler<'_> {
         app: Option<&RawObject>,
         has_namespace: &mut bool,
     ) -> Result<(), ApplyError> {
-        let Planned { snapshot, content, plan } = planned;
+        let Planned { snapshot, content, plan, .. } = planned;
         let wanted = Wanted { snapshot, content: content.as_deref(), app };
         // A restart needs its copy's latest version and token, which an earlier step may change.
         let mut copies = BTreeMap::new();
@@ -199,7 +209,7 @@ impl DeliveryReconciler<'_> {
     }
 
     /// Logs the result of a write to the cluster, and decides what its failure means.
-    fn logged<T>(
+    pub fn logged<T>(
         &self,
         doing: &'static str,
         result: Result<T, WriteError>,
@@ -219,7 +229,7 @@ impl DeliveryReconciler<'_> {
         }
     }
 
-    async fn create_namespace(&self) -> Result<(), WriteError> {
+    pub async fn create_namespace(&self) -> Result<(), WriteError> {
         let labels = self.controller.config.labels(&self.key.tenant);
         let metadata = ObjectMeta {
             name: Some(self.namespace.to_owned()),
@@ -323,7 +333,7 @@ impl DeliveryReconciler<'_> {
         if old.ownership != CopyOwnership::Ours {
             // A copy with the default name must not have the one, nor a client secret the other.
             annotations[PLACED_AS] = json!(copy::placed_as(name, self.key));
-            annotations[DELIVERY] = json!(self.config().map(|delivery| &delivery.name));
+            annotations[DELIVERY] = json!(self.id.annotation(self.parent.kind()));
         }
         if accounts.is_empty() && !old.service_accounts.is_empty() {
             annotations[SERVICE_ACCOUNTS] = Value::Null;
@@ -371,7 +381,7 @@ impl DeliveryReconciler<'_> {
             Some(owner.annotation()),
             Some((PLACED_IN, self.namespace.to_owned())),
             copy::placed_as(name, self.key).map(|name| (PLACED_AS, name.to_owned())),
-            self.config().map(|delivery| (DELIVERY, delivery.name.clone())),
+            self.id.annotation(self.parent.kind()).map(|name| (DELIVERY, name.to_owned())),
             (!accounts.is_empty()).then(|| (SERVICE_ACCOUNTS, accounts.join(","))),
         ];
         let annotations = annotations.into_iter().flatten();

@@ -73,6 +73,7 @@ pub struct Inputs {
     unselected: bool,
     sources: Vec<Result<Digest, Outcome>>,
     runtime_faults: Vec<Outcome>,
+    gate: Option<Outcome>,
     /// What the clusters of a fleet have filed.
     filed: Vec<Entry>,
 }
@@ -91,6 +92,7 @@ impl Inputs {
             runtime_faults: snapshots()
                 .filter_map(|it| it.runtime.as_ref().err().cloned())
                 .collect(),
+            gate: work.deliveries.iter().find_map(|planned| planned.gate.clone()),
             filed: results.entries.iter().filter(|it| it.cluster.is_some()).cloned().collect(),
         }
     }

@@ -9,7 +9,10 @@ use hostmark_webhook::{
 };
 use serde::Deserialize;
 
-use super::fleet::{ClusterSecrets, ListedCluster};
+use super::{
+    fleet::{ClusterSecrets, ListedCluster},
+    gate,
+};
 use crate::{
     input::{Name, checked_string},
     reconcile::{Key, consumers::Consumers},
@@ -62,6 +65,7 @@ impl Config {
             tenancy == Tenancy::Namespace || namespace_of("a") != namespace_of("b"),
             "bridge.namespace must hold {{tenant}} or {{tenantHash}}: under kcp, tenants share the names of namespaces"
         );
+        gate::check(kinds, self.enabled)?;
         self.check_fleet(tenancy, kinds)
     }
 

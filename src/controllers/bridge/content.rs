@@ -98,6 +98,12 @@ impl Content {
         Self { data: [(SECRET_KEY.to_owned(), value)].into(), secret_type: None, summary }
     }
 
+    /// Returns the client secret under another data key.
+    pub fn under_key(&self, key: &str) -> Self {
+        let value = self.client_secret().map(|it| (key.into(), it.expose_secret().to_vec().into()));
+        Self { data: value.into_iter().collect(), secret_type: None, summary: self.summary.clone() }
+    }
+
     /// Makes a copy's content of its source, or returns the reason why there is none.
     pub fn of(delivery: &Delivery, source: Option<&Secret>) -> Result<Self, Outcome> {
         // A Secret without the label counts as missing, so an app cannot even tell that it exists.

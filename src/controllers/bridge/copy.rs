@@ -27,7 +27,7 @@ pub const PLACED_IN: &str = "hostmark.dev/placed-in";
 pub const PLACED_AS: &str = "hostmark.dev/placed-as";
 /// The annotation on a copy whose value is the secret of a client in Dex, and not a tenant's own.
 pub const ISSUED: &str = "hostmark.dev/issued";
-/// The annotation that names a copy's entry of `secrets`. The client secret's copy has none.
+/// The annotation that names a copy's delivery. A copy of the built-in one has none.
 pub const DELIVERY: &str = "hostmark.dev/delivery";
 /// The annotation that names each ServiceAccount that may list a copy. It is written before any
 /// does, so the entries can be found whatever the config says by then.
@@ -51,7 +51,7 @@ pub struct SecretCopy {
     pub resource_version: String,
     pub ownership: CopyOwnership,
     pub delivery: DeliveryId,
-    /// The digest of all its data, or for the client secret, of the value under [`SECRET_KEY`].
+    /// The digest of all its data, or for the client secret, of the value under its one key.
     pub digest: Option<Digest>,
     /// The data keys that somebody else has added, and that are to be removed.
     pub extra_keys: Vec<String>,
@@ -170,17 +170,18 @@ impl SecretCopy {
     pub fn read(secret: &Secret, app: &Key, controller: &BridgeController) -> Self {
         let kind = controller.kind_of(app);
         let delivery = kind.map(|kind| DeliveryId::of(secret, &app.name, kind)).unwrap_or_default();
-        let config = kind.and_then(|kind| delivery.config(kind));
-        let ownership = CopyOwnership::of(secret, app, config, controller);
+        let annotation = kind.and_then(|kind| delivery.annotation(kind));
+        let ownership = CopyOwnership::of(secret, app, annotation, controller);
 
         let data = || secret.data.iter().flatten();
         let keys = data().map(|(key, _)| key.clone());
         let (mut extra_keys, mut replaced_keys) = (Vec::new(), Vec::new());
-        let digest = if delivery == DeliveryId::ClientSecret {
+        let digest = if delivery.has_client_secret() {
+            let own_key = kind.map_or(SECRET_KEY, |kind| delivery.client_secret_key(kind));
             let made_by_kedge =
                 ownership == CopyOwnership::Adoptable || secret.annotation(ADOPTED).is_some();
-            extra_keys.extend(keys.filter(|key| key != SECRET_KEY && !made_by_kedge));
-            value_of(secret).map(Digest::of)
+            extra_keys.extend(keys.filter(|key| key != own_key && !made_by_kedge));
+            data().find(|(key, _)| *key == own_key).map(|(_, value)| Digest::of(&value.0))
         } else {
             replaced_keys.extend(keys);
             Some(Digest::of_data(data().map(|(key, value)| (key.as_str(), value.0.as_slice()))))
@@ -216,6 +217,11 @@ impl SecretCopy {
         self
     }
 
+    /// Whether it shows that its app may have a client at the identity provider.
+    pub fn records_client(&self) -> bool {
+        self.issued && self.delivery == DeliveryId::ClientSecret
+    }
+
     pub fn is_ours(&self) -> bool {
         matches!(self.ownership, CopyOwnership::Ours | CopyOwnership::MetadataDrifted)
     }
@@ -225,7 +231,7 @@ impl CopyOwnership {
     fn of(
         secret: &Secret,
         app: &Key,
-        delivery: Option<&Delivery>,
+        delivery: Option<&str>,
         controller: &BridgeController,
     ) -> Self {
         let owner = controller.installation.owner(app);
@@ -236,7 +242,7 @@ impl CopyOwnership {
                 let is_intact = has_tenant_labels
                     && owner.is_fully_recorded_on(secret)
                     && secret.annotation(PLACED_IN) == Some(secret.namespace())
-                    && secret.annotation(DELIVERY) == delivery.map(|it| it.name.as_str())
+                    && secret.annotation(DELIVERY) == delivery
                     && is_original(secret, app);
                 if is_intact { Self::Ours } else { Self::MetadataDrifted }
             }

@@ -12,11 +12,11 @@ use k8s_openapi::api::{
 };
 
 use super::{
-    BridgeController, CONTROLLER, DELIVERED,
+    BridgeController, CONTROLLER, DELIVERED, ENFORCED,
     app::{LoginMode, SOURCE_KEY},
     copy::{self, SecretCopy},
     delivery::DeliveryId,
-    fleet,
+    fleet, gate,
     inventory::{self, Apps},
     platform::{ListedClients, client_id},
     shared_key::KeyReaders,
@@ -75,6 +75,8 @@ pub async fn diagnose(
         let subject =
             if has_fleet { format!("copies on {}", runtime.name) } else { "copies".into() };
         lines.push(line("orphans", &subject, examination.check_copies(runtime).await));
+        let policies = gate::check_policies(controller, &examination.apps, runtime).await;
+        lines.extend(policies.transpose().map(|it| line("policies", &runtime.name, it)));
         if !controller.config.uses_existing_namespaces(&runtime.name) {
             lines.push(line(
                 "tenant-labels",
@@ -90,6 +92,7 @@ pub async fn diagnose(
     }
     let deliveries = examination.check_deliveries(shards).await.transpose();
     lines.extend(deliveries.map(|finding| line("deliveries", CONTROLLER, finding)));
+    lines.extend(examination.check_logins().transpose().map(|it| line("logins", CONTROLLER, it)));
     lines
 }
 
@@ -289,6 +292,32 @@ impl<'a> Examination<'a> {
         }))
     }
 
+    /// Like [`check_deliveries`](Self::check_deliveries), for the apps' gates.
+    fn check_logins(&self) -> Result<Option<Finding>> {
+        let (mut remaining, mut failing) = (Vec::new(), Vec::new());
+        for (key, app) in &self.apps.by_key {
+            let Some(stored) = app.enforced() else { continue };
+            if self.controller.kind_of(key).is_some_and(|kind| kind.login.is_none()) {
+                remaining.push(key.to_string());
+            } else if stored.status == "False" {
+                failing.push(format!("{key} ({})", stored.reason.escape_debug()));
+            }
+        }
+        if !remaining.is_empty() {
+            let (count, names) = (remaining.len(), listing(&remaining));
+            bail!(
+                "{count} apps still report {ENFORCED}; run the controller, which removes it: {names}"
+            );
+        }
+        let has_login = self.controller.kinds.iter().any(|kind| kind.login.is_some());
+        Ok(has_login.then(|| match failing.len() {
+            0 => Finding::ok("no app reports that its login is not enforced"),
+            count => {
+                Finding::skipped(format!("{count} apps report a fault: {}", listing(&failing)))
+            }
+        }))
+    }
+
     async fn check_clients(
         &self,
         dex: &dex::Config,
@@ -300,7 +329,8 @@ impl<'a> Examination<'a> {
         for runtime in runtimes {
             copies.extend(self.copies(runtime).await?);
         }
-        let issued = copies.iter().filter(|(_, copy)| copy.issued).map(|(owner, _)| owner);
+        let issued =
+            copies.iter().filter(|(_, copy)| copy.records_client()).map(|(owner, _)| owner);
         let known = self.apps.by_key.keys().chain(issued.clone());
         let listed = ListedClients::list(dex, installation, identifying, known).await;
         let listed = listed.context("cannot list the clients in Dex")?;
@@ -340,7 +370,7 @@ impl<'a> Examination<'a> {
 }
 
 /// Joins the first few items, and says how many more there are.
-fn listing(items: &[String]) -> String {
+pub fn listing(items: &[String]) -> String {
     match items.split_at_checked(NAMED) {
         Some((named, rest)) if !rest.is_empty() => {
             format!("{} (and {} more)", named.join("; "), rest.len())

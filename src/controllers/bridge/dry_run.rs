@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future::join, stream};
 use tokio::time::Instant;
 
 use super::{
-    DELIVERED,
     app::{App, LoginMode},
     copy,
     fleet::RuntimeCluster,
@@ -30,9 +29,12 @@ impl Reconciler<'_> {
         self.add_configured_clusters();
         Box::pin(self.add_discovered_clusters()).await?;
         for cluster in self.fleet.clusters() {
-            let synced =
-                watch_until_synced(self.watch_copies(&cluster), cluster.copies.wait_until_synced());
-            match synced.await {
+            let watches = join(self.watch_copies(&cluster), self.watch_gates(&cluster));
+            let lists = async {
+                cluster.copies.wait_until_synced().await?;
+                cluster.gates.wait_until_synced().await
+            };
+            match watch_until_synced(Box::pin(watches), lists).await {
                 Err(error) if self.fleet.is_configured => {
                     return Err(error.context(format!("the cluster {}", cluster.handle.name)));
                 }
@@ -61,6 +63,7 @@ impl Reconciler<'_> {
                 let copy = copy::describe(runtime, &key.namespace, &key.name);
                 writes.push(Verb::Delete.at(name, format!("{copy}, if {} stays gone", key.owner)));
             }
+            writes.extend(self.planned_policy_sweep(&cluster));
         }
         for owner in self.unwanted_clients().await {
             let id = client_id(&self.controller.installation, &owner);
@@ -92,9 +95,8 @@ impl AppReconciler<'_> {
         clusters.sort_by_key(|cluster| !cluster.takes(self.key, cached, &labels));
         for cluster in clusters.iter().map(Arc::as_ref) {
             if self.concerns(cluster, cached).await?
-                && let Some(work) = self.plan_live(Some(cluster), None).await?
+                && let Some(work) = self.describe_live(Some(cluster), &mut writes).await?
             {
-                writes.extend(self.describe(Some(cluster), &work));
                 let results = self.results(Some(cluster), &work.app, &work.deliveries);
                 cluster.file(self.key, Some(&results));
             }
@@ -107,8 +109,9 @@ impl AppReconciler<'_> {
         {
             return Ok(writes);
         }
-        let Some(work) = self.plan_live(only.as_deref(), None).await? else { return Ok(writes) };
-        writes.extend(self.describe(only.as_deref(), &work));
+        let Some(work) = self.describe_live(only.as_deref(), &mut writes).await? else {
+            return Ok(writes);
+        };
         let Some(results) = self.merged_results(only.as_deref(), &work) else { return Ok(writes) };
 
         let home = &self.tenant_cluster.name;
@@ -120,10 +123,28 @@ impl AppReconciler<'_> {
         }
         let changes = self.status_changes(&results, &work.app);
         writes.extend(changes.set.iter().map(|(_, it)| PlannedWrite::status(home, self.key, it)));
-        if changes.removes_delivered {
-            writes.push(Verb::Change.at(home, format!("{}: remove {DELIVERED}", self.key)));
+        for name in changes.remove {
+            writes.push(Verb::Change.at(home, format!("{}: remove {name}", self.key)));
         }
         Ok(writes)
+    }
+
+    /// Plans from live reads, and adds the steps to `writes`. Returns `None` if the app is gone.
+    async fn describe_live(
+        &self,
+        cluster: Option<&RuntimeCluster>,
+        writes: &mut Vec<PlannedWrite>,
+    ) -> Result<Option<Work>, Error> {
+        let Some(work) = self.read_app().await? else { return Ok(None) };
+        let (of_gate, outcome) = match cluster.and_then(|cluster| self.gate(cluster)) {
+            Some(gate) => Box::pin(gate.describe(&work.app, &work.labels)).await,
+            None => (Vec::new(), None),
+        };
+        let mut work = self.plan_live(cluster, work, outcome, None).await?;
+        // The namespace is created before the policy.
+        work.retain_steps(|step| of_gate.is_empty() || *step != Step::CreateNamespace);
+        writes.extend(of_gate.into_iter().chain(self.describe(cluster, &work)));
+        Ok(Some(work))
     }
 
     /// Describes every step but the removal of the finalizer.

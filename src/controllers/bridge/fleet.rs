@@ -21,6 +21,7 @@ use super::{
     app::App,
     copy::{CopyKey, SecretCopy},
     delivery::DeliveryId,
+    gate::GateCaches,
     plan::NamespaceState,
     results::{Filed, Results},
 };
@@ -53,6 +54,7 @@ pub struct RuntimeCluster {
     pub copies: Cache<CopyKey, SecretCopy>,
     /// For each name of a ServiceAccount, the one in each namespace.
     pub accounts: Vec<(String, Cache<String, PullSecrets>)>,
+    pub gates: GateCaches,
     /// The reads of runtime namespaces, by the tenant that asks and the namespace's name.
     pub namespace_reads: SharedReads<(Arc<str>, String), Result<NamespaceState, Error>>,
     pub queue: Queue,
@@ -152,6 +154,13 @@ impl RuntimeCluster {
     /// Returns why the cluster is down, if it is.
     pub fn outage(&self) -> Option<FailureClass> {
         *self.outage.borrow()
+    }
+
+    /// Waits until the first lists of copies, policies and routes have succeeded or failed.
+    pub async fn wait_for_first_lists(&self) {
+        self.copies.wait_for_first_list().await;
+        // A watch that fails logs its own error.
+        let _ = self.gates.wait_until_synced().await;
     }
 
     fn is_starting(&self) -> bool {

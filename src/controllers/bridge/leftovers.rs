@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use hostmark_webhook::Tenancy;
 
 use super::{
-    BridgeController, CONDITION, DELIVERED,
+    BridgeController, CONDITION, DELIVERED, ENFORCED,
     app::LoginMode,
     copy::{self, SecretCopy},
     delivery::DeliveryId,
@@ -63,7 +63,7 @@ pub async fn find(
         }
     }
     for mut leftover in copies {
-        leftover.client = client_of(&leftover.owner).filter(|_| leftover.copy.issued);
+        leftover.client = client_of(&leftover.owner).filter(|_| leftover.copy.records_client());
         found.push(Box::new(leftover));
     }
     Ok(found)
@@ -125,7 +125,7 @@ async fn unrecorded_clients(
             }
         }
     }
-    for leftover in copies.iter().filter(|it| it.copy.issued) {
+    for leftover in copies.iter().filter(|it| it.copy.records_client()) {
         owners.remove(&leftover.owner);
     }
     Ok(owners)
@@ -164,7 +164,12 @@ impl Leftover for LeftoverCopy {
     }
 
     fn conditions(&self) -> &'static [&'static str] {
-        if self.is_client_secret() { &[CONDITION] } else { &[DELIVERED] }
+        match self.copy.delivery {
+            DeliveryId::ClientSecret => &[CONDITION],
+            DeliveryId::Login => &[ENFORCED],
+            DeliveryId::Listed(_) => &[DELIVERED],
+            DeliveryId::Dropped => &[DELIVERED, ENFORCED],
+        }
     }
 
     fn planned_writes(&self) -> Vec<PlannedWrite> {

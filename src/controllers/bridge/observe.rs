@@ -2,13 +2,16 @@
 
 mod sources;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, OnceLock},
+};
 
 use hostmark_webhook::{Delivery, Labels, Namespaces, names::is_dns_label};
 use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
 use tokio::sync::OnceCell;
 
-pub use self::sources::SourceReads;
+pub use self::sources::{SourceReads, is_object_name};
 use super::{
     BridgeController,
     accounts::AccountState,
@@ -18,6 +21,7 @@ use super::{
     copy::{self, CopyKey, SecretCopy},
     delivery::DeliveryId,
     fleet::{Placement, RuntimeCluster},
+    gate::GateOutcome,
     pass::AppReconciler,
     plan::{ClientState, NamespaceState, RuntimeState, Snapshot},
     status::Outcome,
@@ -45,6 +49,8 @@ pub struct DeliveryReconciler<'a> {
 pub struct CommonReads {
     namespace: OnceCell<Result<NamespaceState, Error>>,
     copies: OnceCell<Result<Vec<SecretCopy>, Error>>,
+    /// The secret of the app's client at the provider, which the built-in delivery reads first.
+    issued: OnceLock<Result<Arc<Content>, Outcome>>,
 }
 
 impl Snapshot {
@@ -68,10 +74,14 @@ impl Snapshot {
 impl AppReconciler<'_> {
     /// Returns the labels that choose apps and clusters, or `None` if the cache does not know them.
     pub fn cached_labels(&self) -> Option<Labels> {
-        if !self.controller.selects_namespaces() {
+        if !self.controller.selects_namespaces() && !self.gate_reads_labels() {
             return Some(Labels::default());
         }
         self.shard.namespaces.labels_of(&self.key.namespace)
+    }
+
+    fn gate_reads_labels(&self) -> bool {
+        self.kind().login.is_some() && !self.shard.namespaces.keys.is_empty()
     }
 
     /// Reads the labels of the app's Namespace, unless they decide nothing for this app. Clean-up
@@ -79,6 +89,7 @@ impl AppReconciler<'_> {
     pub async fn read_labels(&self, app: &App) -> Result<Labels, Error> {
         let keys = &self.shard.namespaces.keys;
         let decide = self.controller.selects_namespaces()
+            || self.gate_reads_labels()
             || (app.login_mode == LoginMode::Platform && !keys.is_empty());
         if !decide || app.terminating {
             return Ok(self.cached_labels().unwrap_or_default());
@@ -126,9 +137,14 @@ impl DeliveryReconciler<'_> {
         shared: &CommonReads,
     ) -> Result<(Snapshot, Option<Arc<Content>>), Error> {
         let mut client = ClientState::UpToDate;
-        let (content, runtime) = if let Some(platform) = &self.parent.reconciler.platform
-            && self.has_platform_mode(app)
-            && app.wants_copy()
+        let is_issued = self.has_platform_mode(app) && app.wants_copy();
+        let (content, runtime) = if is_issued && self.id == DeliveryId::Login {
+            let issued = shared.issued.get().cloned();
+            let content = issued.unwrap_or(Err(Outcome::Gate(GateOutcome::AwaitsClient)));
+            let content = content.map(|it| Arc::new(it.under_key(self.client_secret_key())));
+            (content, self.read_runtime(app, shared).await)
+        } else if let Some(platform) = &self.parent.reconciler.platform
+            && is_issued
         {
             // The copy is read first, because a client that Dex has lost is restored from it.
             let runtime = self.read_runtime(app, shared).await;
@@ -139,6 +155,10 @@ impl DeliveryReconciler<'_> {
                 client = observed.state;
                 Arc::new(Content::of_client_secret(observed.secret))
             });
+            // Until the provider has the client, each try may draw another secret.
+            if !matches!(client, ClientState::Missing { .. }) {
+                shared.issued.get_or_init(|| content.clone());
+            }
             (content, runtime)
         } else {
             let (content, runtime) =
@@ -181,7 +201,9 @@ impl DeliveryReconciler<'_> {
             client: ClientState::UpToDate,
             name_is_contested: self.id == DeliveryId::ClientSecret
                 && shard.is_copy_name_contested(self.key, self.controller),
-            restart_consumers: self.controller.config.consumers().is_some(),
+            // A gateway watches the Secrets that its policies name.
+            restart_consumers: self.id != DeliveryId::Login
+                && self.controller.config.consumers().is_some(),
         }
     }
 
@@ -206,7 +228,11 @@ impl DeliveryReconciler<'_> {
     }
 
     fn has_platform_mode(&self, app: &App) -> bool {
-        self.id == DeliveryId::ClientSecret && app.login_mode == LoginMode::Platform
+        self.id.has_client_secret() && app.login_mode == LoginMode::Platform
+    }
+
+    fn client_secret_key(&self) -> &'static str {
+        self.id.client_secret_key(self.parent.kind())
     }
 
     /// Returns the state of the cluster if it is down, or if another of the app's deliveries has

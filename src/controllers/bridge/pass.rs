@@ -16,6 +16,7 @@ use super::{
     content::Content,
     delivery::DeliveryId,
     fleet::{Placement, RuntimeCluster},
+    gate::GatePlan,
     observe::{CommonReads, DeliveryReconciler},
     plan::{Plan, Snapshot, Step, plan},
     reconciler::Reconciler,
@@ -51,11 +52,32 @@ pub struct Planned {
     /// What the copy should hold, if that was read live.
     pub content: Option<Arc<Content>>,
     pub plan: Plan,
+    /// How the policy that reads the copy has fared, if there is anything to report of one.
+    pub gate: Option<Outcome>,
 }
 
 impl Planned {
     pub fn new(snapshot: Snapshot, content: Option<Arc<Content>>) -> Self {
-        Self { plan: plan(&snapshot), snapshot, content }
+        Self { plan: plan(&snapshot), snapshot, content, gate: None }
+    }
+
+    /// Adds the outcome of the policy that reads the copy. No copy is made before its policy.
+    fn behind(mut self, gate: Option<Outcome>) -> Self {
+        if !matches!(&gate, Some(Outcome::Gate(it)) if it.has_policy()) {
+            self.plan
+                .steps
+                .retain(|step| !matches!(step, Step::CreateNamespace | Step::CreateCopy));
+        }
+        Self { gate, ..self }
+    }
+
+    /// A fault of the policy counts before one of its copy, and that before what the gateway says.
+    fn outcome(&self) -> &Outcome {
+        let own = &self.plan.outcome;
+        match &self.gate {
+            Some(Outcome::Gate(it)) if it.is_up_to_others() && !own.is_success() => own,
+            gate => gate.as_ref().unwrap_or(own),
+        }
     }
 
     pub fn fail(&mut self, fault: Outcome) {
@@ -78,7 +100,7 @@ impl Work {
         self.deliveries.iter().flat_map(|planned| &planned.plan.steps)
     }
 
-    fn retain_steps(&mut self, keep: impl Fn(&Step) -> bool) {
+    pub fn retain_steps(&mut self, keep: impl Fn(&Step) -> bool) {
         for planned in &mut self.deliveries {
             planned.plan.steps.retain(&keep);
         }
@@ -124,7 +146,7 @@ impl<'a> AppReconciler<'a> {
             }
         }
         let trusted = cached.was_delivered().then_some(cached.revision);
-        let Some(mut work) = self.plan_live(cluster, trusted).await? else {
+        let Some(mut work) = self.guard_and_plan(cluster, trusted).await? else {
             return Ok(Some(Results::default()));
         };
         let Some(expected) = self.merged_results(cluster, &work) else { return Ok(None) };
@@ -193,7 +215,9 @@ impl<'a> AppReconciler<'a> {
         {
             return Ok(Some(results));
         }
-        let Some(mut work) = self.plan_live(Some(cluster), trusted).await? else { return Ok(None) };
+        let Some(mut work) = self.guard_and_plan(Some(cluster), trusted).await? else {
+            return Ok(None);
+        };
         self.apply(Some(cluster), &mut work).await?;
         Ok(Some(self.results(Some(cluster), &work.app, &work.deliveries)))
     }
@@ -220,13 +244,13 @@ impl<'a> AppReconciler<'a> {
     }
 
     /// Completes a cached app with what the cached labels of its Namespace say.
-    fn with_cached_labels(&self, cached: &App) -> Option<(App, Labels)> {
+    pub fn with_cached_labels(&self, cached: &App) -> Option<(App, Labels)> {
         let labels = self.cached_labels()?;
         let unselected = !self.controller.namespace_selector.matches(&labels);
         Some((App { unselected, ..cached.clone() }, labels))
     }
 
-    /// Plans from the caches, or returns `None` if they do not know enough.
+    /// Plans from the caches. Returns `None` if they do not know enough, or the policy needs a write.
     fn plan_cached(
         &self,
         cluster: Option<&RuntimeCluster>,
@@ -238,34 +262,66 @@ impl<'a> AppReconciler<'a> {
                 Some(cluster) => self.delivery(cluster, id).observe_cached(app, labels)?,
                 None => Snapshot::without_cluster(app, id),
             };
-            Some(Planned::new(snapshot, None))
+            let planned = Planned::new(snapshot, None);
+            let Some(gate) =
+                cluster.filter(|_| id == DeliveryId::Login).and_then(|it| self.gate(it))
+            else {
+                return Some(planned);
+            };
+            let GatePlan { write, outcome } = gate.plan_cached(app, labels)?;
+            write.is_none().then(|| planned.behind(outcome))
         };
         DeliveryId::all(self.kind()).filter(|id| self.counts(*id, cluster)).map(plan).collect()
     }
 
-    /// Plans from live reads, or returns `None` if the app is gone. If all was well for the
-    /// revision `trusted`, a delivery that the caches show at rest is not read.
-    pub async fn plan_live(
+    /// Writes the app's policy if that is due, and only then plans its deliveries from live reads.
+    /// Returns `None` if the app is gone.
+    async fn guard_and_plan(
         &self,
         cluster: Option<&RuntimeCluster>,
         trusted: Option<u64>,
     ) -> Result<Option<Work>, Error> {
+        let Some(work) = self.read_app().await? else { return Ok(None) };
+        let gate = match cluster.and_then(|cluster| self.gate(cluster)) {
+            Some(gate) => Box::pin(gate.keep(&work.app, &work.labels)).await?,
+            None => None,
+        };
+        self.plan_live(cluster, work, gate, trusted).await.map(Some)
+    }
+
+    /// Reads the app and the labels of its Namespace, and plans nothing yet.
+    pub async fn read_app(&self) -> Result<Option<Work>, Error> {
         let Some(object) = self.apps().get(&self.key.name).await? else { return Ok(None) };
         let mut app = App::read(&object, self.kind(), self.controller);
         let labels = self.read_labels(&app).await?;
         app.unselected = !app.terminating && !self.controller.namespace_selector.matches(&labels);
+        Ok(Some(Work { object, app, labels, deliveries: Vec::new() }))
+    }
 
-        let (shared, mut plans) = (CommonReads::default(), Vec::new());
-        let may_rest = trusted == Some(app.revision);
-        for id in DeliveryId::all(self.kind()) {
-            plans.push(self.plan_delivery(cluster, id, (&app, &labels), &shared, may_rest));
+    /// Plans the deliveries from live reads. `gate` is the outcome of the app's policy. If all was
+    /// well for the revision `trusted`, a delivery that the caches show at rest is not read.
+    pub async fn plan_live(
+        &self,
+        cluster: Option<&RuntimeCluster>,
+        work: Work,
+        gate: Option<Outcome>,
+        trusted: Option<u64>,
+    ) -> Result<Work, Error> {
+        let (shared, may_rest) = (CommonReads::default(), trusted == Some(work.app.revision));
+        let plan =
+            |id| self.plan_delivery(cluster, id, (&work.app, &work.labels), &shared, may_rest);
+        let ids = DeliveryId::all(self.kind()).filter(|id| *id != DeliveryId::Login);
+        let mut deliveries =
+            join_all(ids.map(plan)).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+        // The gate's copy may need what the built-in delivery has read from the provider.
+        if self.kind().login.is_some() {
+            deliveries.insert(1, Box::pin(plan(DeliveryId::Login)).await?.behind(gate));
         }
-        let mut deliveries = join_all(plans).await.into_iter().collect::<Result<Vec<_>, _>>()?;
         deliveries.retain(|Planned { snapshot, .. }| {
             self.counts(snapshot.delivery, cluster)
                 || snapshot.runtime.as_ref().is_ok_and(|it| it.own_copies().next().is_some())
         });
-        Ok(Some(Work { object, app, labels, deliveries }))
+        Ok(Work { deliveries, ..work })
     }
 
     async fn plan_delivery(
@@ -303,7 +359,7 @@ impl<'a> AppReconciler<'a> {
         let entry = |planned: &Planned| Entry {
             delivery: planned.snapshot.delivery,
             cluster: named.map(|cluster| cluster.handle.name.clone()),
-            outcome: planned.plan.outcome.clone(),
+            outcome: planned.outcome().clone(),
         };
         Results {
             revision: app.revision,

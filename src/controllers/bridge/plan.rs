@@ -135,14 +135,14 @@ impl RuntimeState {
 
     /// Returns the app's copies that hold the secret of a client in Dex.
     fn issued_copies(&self) -> Vec<&SecretCopy> {
-        self.own_copies().filter(|copy| copy.issued).collect()
+        self.own_copies().filter(|copy| copy.records_client()).collect()
     }
 }
 
 impl Snapshot {
     /// Whether the value to write is the secret of a client in Dex.
     pub fn is_issued(&self) -> bool {
-        self.is_client_secret() && self.app.login_mode == LoginMode::Platform
+        self.delivery.has_client_secret() && self.app.login_mode == LoginMode::Platform
     }
 
     fn is_client_secret(&self) -> bool {
@@ -165,11 +165,10 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         if needs_finalizer(&snapshot.app) {
             steps.push(Step::AddFinalizer);
         }
-        match snapshot.placement {
-            Placement::Only | Placement::Here => deliver(snapshot, &mut steps),
-            Placement::Leaving | Placement::Left | Placement::Nowhere => {
-                leave(snapshot, &mut steps)
-            }
+        if snapshot.delivery == DeliveryId::Login {
+            keep_at_gate(snapshot, &mut steps)
+        } else {
+            place(snapshot, &mut steps)
         }
     } else if snapshot.is_client_secret() && snapshot.app.awaits_exposure() {
         Ok(leave_alone(snapshot, &mut steps))
@@ -178,6 +177,13 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     };
     let (Ok(outcome) | Err(outcome)) = result;
     Plan { steps, outcome }
+}
+
+fn place(snapshot: &Snapshot, steps: &mut Vec<Step>) -> Result<Outcome, Outcome> {
+    match snapshot.placement {
+        Placement::Only | Placement::Here => deliver(snapshot, steps),
+        Placement::Leaving | Placement::Left | Placement::Nowhere => leave(snapshot, steps),
+    }
 }
 
 /// Plans for an app that wants a copy. The steps that are planned before a fault are still taken.
@@ -245,6 +251,23 @@ fn deliver(snapshot: &Snapshot, steps: &mut Vec<Step>) -> Result<Outcome, Outcom
     }
     let missing = accounts_that(AccountState::Missing, runtime).next().map(Outcome::AccountMissing);
     earlier_fault.or(missing).map_or(Ok(delivered), Err)
+}
+
+/// Plans for the copy that a gate reads, with which a login outlasts a fault of its source.
+fn keep_at_gate(snapshot: &Snapshot, steps: &mut Vec<Step>) -> Result<Outcome, Outcome> {
+    let target = snapshot.runtime.as_ref().ok().and_then(|runtime| runtime.target.as_ref());
+    let (Some(copy), Err(fault)) = (target.filter(|copy| copy.is_ours()), &snapshot.source) else {
+        return place(snapshot, steps);
+    };
+    // The mode has changed, so the gate would send this secret to another issuer than its own.
+    if copy.issued != snapshot.is_issued() {
+        delete_copies([copy], steps);
+        return Err(fault.clone());
+    }
+    match place(snapshot, steps) {
+        Err(same) if same == *fault && copy.digest.is_some() => Ok(Outcome::SecretBridged),
+        other => other,
+    }
 }
 
 /// Plans for a cluster that the app does not match. No copy is made there.
@@ -341,7 +364,8 @@ fn clean_up(snapshot: &Snapshot, steps: &mut Vec<Step>) -> Result<Outcome, Outco
 
     match &snapshot.runtime {
         Ok(runtime) => {
-            let may_have_client = remove_finalizer && snapshot.is_issued();
+            let may_have_client =
+                remove_finalizer && snapshot.is_client_secret() && snapshot.is_issued();
             if may_have_client || has_client(snapshot, runtime) {
                 steps.push(Step::Client(ClientWrite::Delete));
             }

@@ -7,14 +7,11 @@
 //!
 //! In a fleet the client is written first, because all clusters must get the same secret.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Context;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use hostmark_webhook::{Admission, Holder, Kind, Labels, names};
+use hostmark_webhook::{Labels, names};
 use k8s_openapi::api::core::v1::Namespace;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use secrecy::ExposeSecret;
@@ -40,8 +37,6 @@ pub const PROVIDER: &str = "Dex";
 /// The settings of platform sign-on.
 pub struct Platform {
     pub dex: dex::Config,
-    /// The webhook's settings, which say what a valid host is.
-    pub admission: Arc<Admission>,
 }
 
 /// The state of an app's client in Dex, and the secret that it has or is to get.
@@ -134,54 +129,16 @@ impl ListedClients {
     }
 }
 
-impl Platform {
-    /// Returns the redirect URI to register for an app, or the reason why none may be registered.
-    /// Authorization codes go to whoever holds the host.
-    fn new_redirect(
-        &self,
-        kind: &Kind,
-        key: &Key,
-        app: &App,
-        labels: &Labels,
-    ) -> Result<String, Outcome> {
-        // The webhook has not checked that no other app holds the host of such an app.
-        if app.unselected {
-            return Err(Outcome::NotSelected);
-        }
-        let holder = Holder {
-            tenant: key.tenant.to_string(),
-            namespace: key.namespace.to_string(),
-            kind: key.kind.to_string(),
-            name: key.name.to_string(),
-        };
-        let prefix = app.host_prefix.as_deref();
-        let is_valid =
-            |host: &&str| self.admission.is_valid_host(kind, &holder, prefix, Some(labels), host);
-        app.host.as_deref().filter(is_valid).map(redirect_uri).ok_or(Outcome::HostNotValid)
-    }
-}
-
-fn redirect_uri(host: &str) -> String {
-    format!("https://{host}/oauth2/callback")
-}
-
-/// Returns the redirect URI to the app's host, if its client has that already and may keep it. A
-/// host outlasts a changed label or a withdrawn grant, but not its base domain.
-fn kept_redirect(
-    platform: &Platform,
-    kind: &Kind,
-    key: &Key,
-    app: &App,
-    client: &dex::Client,
-) -> Option<String> {
-    let host = app.host.as_deref()?;
-    let is_retired = !app.unselected && platform.admission.is_retired_host(kind, &key.tenant, host);
-    Some(redirect_uri(host)).filter(|uri| !is_retired && client.redirect_uris.contains(uri))
-}
-
 impl AppReconciler<'_> {
     pub fn client_id(&self) -> String {
         client_id(&self.controller.installation, self.key)
+    }
+
+    /// Returns the issuer's URL and the client's id that the app has under platform sign-on. They
+    /// are computed like its stamps, which a tenant can write while the webhook is not called.
+    pub fn platform_issuer_and_client(&self) -> Option<(String, String)> {
+        let platform = self.reconciler.platform.as_ref()?;
+        Some((platform.dex.issuer_url.to_string(), self.client_id()))
     }
 
     /// Reads the app's client from Dex. `labels` are those of its Namespace, and `issued` reads the
@@ -195,13 +152,12 @@ impl AppReconciler<'_> {
         issued: impl Future<Output = Result<Option<SecretValue>, Error>>,
     ) -> Result<Result<ObservedClient, Outcome>, Error> {
         self.reconciler.client_owners.lock().insert(self.key.clone());
-        let redirect = platform.new_redirect(self.kind(), self.key, app, labels);
         let client = match platform.dex.get(&self.client_id()).await {
             Ok(client) => client,
             Err(error) => return Ok(Err(self.provider_fault(&error))),
         };
         let Some(client) = client else {
-            let redirect = match redirect {
+            let redirect = match self.redirect(app, labels, |_| false) {
                 Ok(redirect) => redirect,
                 Err(fault) => return Ok(Err(fault)),
             };
@@ -211,9 +167,8 @@ impl AppReconciler<'_> {
             };
             return Ok(Ok(ObservedClient { state: ClientState::Missing { redirect }, secret }));
         };
-        let state = match redirect.or_else(|fault| {
-            kept_redirect(platform, self.kind(), self.key, app, &client).ok_or(fault)
-        }) {
+        let is_registered = |uri: &str| client.redirect_uris.iter().any(|own| own == uri);
+        let state = match self.redirect(app, labels, is_registered) {
             Ok(redirect) if client.redirect_uris == [redirect.as_str()] => ClientState::UpToDate,
             Ok(redirect) => ClientState::WrongRedirect { redirect },
             Err(fault) => ClientState::RedirectRefused(fault),

@@ -72,7 +72,7 @@ impl<'a> Reconciler<'a> {
             // If the workers started sooner, every app would need live reads, which are slow.
             shard.wait_for_first_lists().await;
             if let Some(only) = self.fleet.only() {
-                only.copies.wait_for_first_list().await;
+                only.wait_for_first_lists().await;
             }
             self.settle_key_readers(&shard);
             workers.run(|key, queued_at| self.reconcile(&shard, key, queued_at)).await;
@@ -136,7 +136,7 @@ impl<'a> Reconciler<'a> {
         };
         let result = result.map(|results| {
             let action = if let Some(only) = &only {
-                if !reconciler.kind().secrets.is_empty() {
+                if !reconciler.kind().secrets.is_empty() || reconciler.kind().login.is_some() {
                     reconciler.count(only, &results, &app);
                 }
                 action_after(&results, only)

@@ -4,10 +4,11 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    CONDITION, DELIVERED,
+    CONDITION, DELIVERED, ENFORCED,
     app::App,
     delivery::DeliveryId,
     fleet::RuntimeCluster,
+    gate::PENDING,
     pass::AppReconciler,
     results::Results,
     status::{self, ASKING, Outcome, Subject},
@@ -22,13 +23,13 @@ use crate::{
 pub struct StatusChanges {
     /// Each condition to set, with its type.
     pub set: Vec<(&'static str, Condition)>,
-    /// Whether [`DELIVERED`] goes, because the kind has no delivery left for it to report on.
-    pub removes_delivered: bool,
+    /// The types of the conditions that have nothing left to report on.
+    pub remove: Vec<&'static str>,
 }
 
 impl StatusChanges {
     pub fn is_empty(&self) -> bool {
-        self.set.is_empty() && !self.removes_delivered
+        self.set.is_empty() && self.remove.is_empty()
     }
 
     fn conditions(&self) -> Vec<(&str, &Condition)> {
@@ -46,13 +47,21 @@ impl AppReconciler<'_> {
     pub fn status_changes(&self, results: &Results, app: &App) -> StatusChanges {
         let mut changes = StatusChanges::default();
         changes.set.extend(self.changed_client_condition(results, app).map(|it| (CONDITION, it)));
-        let stored = app.delivered.as_deref();
-        match results.delivered_condition(self.subject(app)) {
-            Some(wanted) if stored.is_some_and(|it| it.matches(&wanted, app.generation)) => {}
-            Some(wanted) => changes.set.push((DELIVERED, wanted)),
-            None => {
-                changes.removes_delivered =
-                    stored.is_some() && self.kind().secrets.is_empty() && !app.terminating;
+        let subject = self.subject(app);
+        for (name, wanted, stored, may_go) in [
+            (
+                DELIVERED,
+                results.delivered_condition(subject),
+                app.delivered.as_deref(),
+                self.kind().secrets.is_empty(),
+            ),
+            (ENFORCED, results.login_condition(subject), app.enforced(), true),
+        ] {
+            match wanted {
+                Some(wanted) if stored.is_some_and(|it| it.matches(&wanted, app.generation)) => {}
+                Some(wanted) => changes.set.push((name, wanted)),
+                None if stored.is_some() && may_go && !app.terminating => changes.remove.push(name),
+                None => {}
             }
         }
         changes
@@ -78,7 +87,11 @@ impl AppReconciler<'_> {
     /// Names the results for metrics: by the reason of a false condition, or else of a true one.
     pub fn reason(&self, results: &Results, app: &App) -> &'static str {
         let subject = self.subject(app);
-        let conditions = [results.client_condition(subject), results.delivered_condition(subject)];
+        let conditions = [
+            results.client_condition(subject),
+            results.delivered_condition(subject),
+            results.login_condition(subject),
+        ];
         match conditions.into_iter().flatten().min_by_key(|condition| condition.is_true) {
             Some(condition) => condition.reason,
             None => results.entries.first().map_or(&Outcome::Released, |it| &it.outcome).label(),
@@ -120,8 +133,8 @@ impl AppReconciler<'_> {
             return Ok(false);
         }
         let mut patch = Condition::status_patch(changes.conditions(), &Value::Null, object);
-        if changes.removes_delivered {
-            StoredCondition::remove_from(&mut patch, DELIVERED);
+        for name in &changes.remove {
+            StoredCondition::remove_from(&mut patch, name);
         }
         let is_as_sent = |stored: &RawObject| {
             changes.set.iter().all(|(name, condition)| {
@@ -136,7 +149,9 @@ impl AppReconciler<'_> {
         for (name, condition) in &changes.set {
             let Condition { is_true, reason, .. } = condition;
             tracing::info!(instance = %self.key, reason, "{name} is {is_true}");
-            if condition.is_new_failure(StoredCondition::find(object, name).as_ref()) {
+            if *reason != PENDING
+                && condition.is_new_failure(StoredCondition::find(object, name).as_ref())
+            {
                 record_warning(&self.tenant_cluster, object, condition).await;
             }
         }

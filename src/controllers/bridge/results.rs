@@ -50,11 +50,14 @@ impl Results {
     }
 
     /// Whether each of the `chosen` deliveries has a current copy, or needs none. A ServiceAccount
-    /// may appear only with the workload, so nothing waits for one.
+    /// or a route may appear only with the workload, so nothing waits for one.
     pub fn are_in_place(&self, chosen: impl Fn(DeliveryId) -> bool) -> bool {
         let mut entries = self.entries.iter().filter(|entry| chosen(entry.delivery));
-        entries
-            .all(|it| it.outcome.is_success() || matches!(it.outcome, Outcome::AccountMissing(_)))
+        entries.all(|entry| match &entry.outcome {
+            Outcome::AccountMissing(_) => true,
+            Outcome::Gate(gate) => gate.is_up_to_others(),
+            other => other.is_success(),
+        })
     }
 
     /// Whether a delivery is optional, and has no source.
@@ -114,9 +117,15 @@ impl Results {
         joined(parts.into_iter().map(|(_, part)| part).collect())
     }
 
+    /// Returns the condition that reports on the gate.
+    pub fn login_condition(&self, subject: Subject<'_>) -> Option<Condition> {
+        let parts = self.worded(subject, |delivery| delivery == DeliveryId::Login);
+        joined(parts.into_iter().map(|(_, part)| part).collect())
+    }
+
     /// Returns the condition that reports on all the other deliveries.
     pub fn delivered_condition(&self, subject: Subject<'_>) -> Option<Condition> {
-        let parts = self.worded(subject, |delivery| delivery != DeliveryId::ClientSecret);
+        let parts = self.worded(subject, |delivery| !delivery.has_client_secret());
         let named = parts.into_iter().map(|(delivery, part)| Condition {
             message: format!("{}: {}", delivery.name(subject.kind), part.message),
             ..part

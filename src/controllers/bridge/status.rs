@@ -12,13 +12,14 @@ use super::{
     copy::SecretCopy,
     delivery::DeliveryId,
     fleet::Unplaced,
+    gate::{Answer, GateOutcome},
 };
 use crate::{
     cluster::{Error, FailureClass},
     reconcile::{Condition, Key, Undone},
 };
 
-const ASK: &str = "ask an administrator to";
+pub const ASK: &str = "ask an administrator to";
 /// The words by which a stored message is known to hold the warning of [`shared_key`].
 const SAME_SECRET: &str = "so both get the same client secret";
 /// The note that one installation appends to a message, to see whether another removes it.
@@ -76,6 +77,7 @@ pub enum Outcome {
         class: FailureClass,
     },
     Undone(Undone),
+    Gate(GateOutcome),
     /// An outcome that is about a copy with the name that an earlier config gave it.
     OfEarlier {
         name: String,
@@ -124,6 +126,7 @@ impl Outcome {
                 | Self::GateDisabled
                 | Self::NotExposed
                 | Self::SecretBridged
+                | Self::Gate(GateOutcome::Answered(Answer::Accepted))
         )
     }
 
@@ -146,6 +149,7 @@ impl Outcome {
                 | Self::RuntimeRefused { .. }
                 | Self::FinalizerRefused { .. }
                 | Self::Undone(_)
+                | Self::Gate(GateOutcome::AwaitsClient | GateOutcome::NameConflict)
         )
     }
 
@@ -185,6 +189,9 @@ impl Outcome {
             // Only an entry of `secrets` reports these, and they are worded above.
             | Self::NotWanted | Self::SourceNameInvalid | Self::SourceNotAllowed
             | Self::SourceLacksKey(_) | Self::AccountMissing(_) => return None,
+            Self::Gate(outcome) => outcome.word(subject, &namespace)?,
+            // A copy that is in place is not enough to say that a login is enforced.
+            Self::SecretBridged if delivery == DeliveryId::Login => return None,
             Self::NoCluster(why) => ("NoCluster", deliveries::no_cluster(why, kind)),
             Self::NotSelected => (
                 "NotSelected",
@@ -390,7 +397,7 @@ pub fn clash(controller: &BridgeController) -> Condition {
 
 /// Names an app's field for a message: by its whole path if the config has chosen that, and
 /// otherwise by its path below the kind's root.
-fn field_name(kind: &Kind, field: Field) -> String {
+pub fn field_name(kind: &Kind, field: Field) -> String {
     own_path(kind, field).unwrap_or_else(|| below_root(kind, field))
 }
 

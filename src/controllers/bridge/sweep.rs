@@ -132,7 +132,7 @@ impl Reconciler<'_> {
         // that is made during the check.
         let Some(copy) = cluster.copies.get(key) else { return };
         let owner = &key.owner;
-        if !matches!(self.read_owner(owner).await, Presence::Gone) {
+        if !self.is_gone(owner).await {
             return;
         }
 
@@ -168,7 +168,8 @@ impl Reconciler<'_> {
                 None => is_missing_from_caches(owner, &shards),
             }
         };
-        let is_recorded = |owner: &Key| self.cached_copies(owner).iter().any(|copy| copy.issued);
+        let is_recorded =
+            |owner: &Key| self.cached_copies(owner).iter().any(SecretCopy::records_client);
         owners.into_iter().filter(|owner| is_unwanted(owner) && !is_recorded(owner)).collect()
     }
 
@@ -192,7 +193,7 @@ impl Reconciler<'_> {
                 && let Some(secret) = secrets.get(&copy::name(owner, self.controller)).await?
             {
                 let copy = SecretCopy::read(&secret, owner, self.controller);
-                if copy.is_ours() && matches!(self.read_owner(owner).await, Presence::Gone) {
+                if copy.is_ours() && self.is_gone(owner).await {
                     self.delete_copy(&cluster, &copy).await?;
                 }
             }
@@ -207,6 +208,11 @@ impl Reconciler<'_> {
         platform.dex.delete(&client_id(&self.controller.installation, owner)).await?;
         self.client_owners.lock().remove(owner);
         Ok(())
+    }
+
+    /// Whether a live read confirms that an app is gone.
+    pub async fn is_gone(&self, app: &Key) -> bool {
+        self.read_owner(app).await == Presence::Gone
     }
 
     /// Asks every shard for an app. It is gone if one of them says so, and none has it.
@@ -239,7 +245,7 @@ impl Reconciler<'_> {
         owner: &Key,
         copy: &SecretCopy,
     ) -> anyhow::Result<()> {
-        if copy.issued {
+        if copy.records_client() {
             self.delete_client(owner).await?;
         }
         Ok(self.delete_copy(cluster, copy).await?)
@@ -247,7 +253,7 @@ impl Reconciler<'_> {
 }
 
 /// Whether no cache has `app`, although at least one cache of its kind is synced.
-fn is_missing_from_caches(app: &Key, shards: &[Arc<Shard>]) -> bool {
+pub fn is_missing_from_caches(app: &Key, shards: &[Arc<Shard>]) -> bool {
     let kinds: Vec<_> = shards.iter().filter_map(|shard| shard.kind_of(app)).collect();
     kinds.iter().any(|watched| watched.apps.is_synced())
         && kinds.iter().all(|watched| watched.apps.get(app).is_none())

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, de::Error as _};
 
-use super::{Delivery, SecretName, fields::OwnPaths, or_default, path::FieldPath, rules::Rules};
+use super::{
+    Delivery, Login, SecretName, fields::OwnPaths, or_default, path::FieldPath, rules::Rules,
+};
 use crate::names::{self, Template};
 
 /// The keys of one entry. It is compiled into a [`super::Kind`], which documents them. The two
@@ -32,6 +34,7 @@ pub(super) struct Kind {
     #[serde(default)]
     pub secret_name: SecretName,
     pub secrets: Option<Vec<Delivery>>,
+    pub login: Option<Login>,
     #[serde(default, deserialize_with = "or_default")]
     pub placement: BTreeMap<String, FieldPath>,
     pub host_template: Option<Template>,
@@ -68,6 +71,7 @@ pub(super) fn defaults() -> [Kind; 2] {
         fields: OwnPaths::new(),
         secret_name: SecretName::default(),
         secrets: None,
+        login: None,
         placement: BTreeMap::new(),
         host_template: None,
         scale: None,

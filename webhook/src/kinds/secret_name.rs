@@ -14,6 +14,10 @@ const NAME: &str = "name";
 pub struct SecretName(Template);
 
 impl SecretName {
+    pub(super) fn ending_in(suffix: &str) -> Self {
+        Self(Template::around("", NAME, suffix))
+    }
+
     /// The name of the Secret of the app named `app`.
     pub fn of(&self, app: &str) -> String {
         self.0.render(|_| app)

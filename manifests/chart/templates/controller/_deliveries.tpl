@@ -31,3 +31,12 @@
   {{- end }}
   verbs: [get, list, watch]
 {{- end }}
+
+{{/* Whether any kind has `login`. */}}
+{{- define "hostmark.bridge.hasLogin" -}}
+{{- $any := false }}
+{{- range .Values.config.kinds }}
+  {{- $any = or $any .login }}
+{{- end }}
+{{- if $any }}true{{ end }}
+{{- end }}

@@ -23,6 +23,14 @@ rules:
     resources: [serviceaccounts]
     verbs: [get, list, watch, patch]
   {{- end }}
+  {{- if include "hostmark.bridge.hasLogin" . }}
+  - apiGroups: [gateway.envoyproxy.io]
+    resources: [securitypolicies]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes]
+    verbs: [get, list, watch]
+  {{- end }}
   {{- if (.Values.config.bridge).restartAllConsumers }}
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]

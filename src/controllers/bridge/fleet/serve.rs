@@ -27,6 +27,7 @@ use crate::{
         CONTROLLER,
         accounts::PullSecrets,
         copy::{CopyKey, SecretCopy},
+        gate::GateCaches,
         reconciler::Reconciler,
     },
     reconcile::{Cache, Changed, Key, Queue, RESYNC, Workers},
@@ -75,6 +76,7 @@ impl Reconciler<'_> {
             outage,
             copies,
             accounts,
+            gates: GateCaches::new(&self.controller.kinds),
             namespace_reads,
             queue,
             filed,
@@ -228,7 +230,7 @@ impl Reconciler<'_> {
             // If the workers started sooner, every app would need live reads, which are slow.
             let mut outage = cluster.outage.clone();
             tokio::select! {
-                () = cluster.copies.wait_for_first_list() => {}
+                () = cluster.wait_for_first_lists() => {}
                 Ok(()) = async { outage.wait_for(Option::is_some).await.map(drop) } => {}
             }
             workers.run(|key, queued_at| self.reconcile_on(&cluster, key, queued_at)).await;
@@ -240,6 +242,8 @@ impl Reconciler<'_> {
             work,
             accounts,
             self.watch_copies(&cluster),
+            Box::pin(self.watch_gates(&cluster)),
+            Box::pin(self.sweep_policies(&cluster)),
             self.follow_outage(&cluster),
             self.sweep_copies(&cluster)
         );
@@ -249,14 +253,19 @@ impl Reconciler<'_> {
         let selector = Selector::Labels(self.controller.installation.selector());
         let watch = self.context.watch(cluster.handle.all::<Secret>(), selector);
         let to_entry = |secret: &Secret| SecretCopy::cache_entry(secret, self.controller);
-        let notify = |changed: Changed<'_, CopyKey>| match changed {
+        let notify = |changed: Changed<'_, CopyKey>| self.enqueue_owner(cluster, &changed);
+        cluster.copies.sync_with(watch, to_entry, notify).await;
+    }
+
+    /// Queues the app whose copy or policy has changed.
+    pub fn enqueue_owner(&self, cluster: &RuntimeCluster, changed: &Changed<'_, CopyKey>) {
+        match changed {
             // The tenant's other apps of that name may be waiting for the copy's name to be free.
             Changed::One(CopyKey { owner, .. }) | Changed::Status(CopyKey { owner, .. }) => {
                 self.enqueue_on(cluster, &Key::prefix(&owner.tenant, &owner.name));
             }
             Changed::All => self.enqueue_on(cluster, &Key::default()),
-        };
-        cluster.copies.sync_with(watch, to_entry, notify).await;
+        }
     }
 
     async fn watch_accounts(

@@ -85,7 +85,7 @@ impl DeliveryReconciler<'_> {
         let content = match self.config() {
             Some(delivery) => Content::of(delivery, secret.as_ref()),
             None => source::value_for(app, secret, &self.controller.config.source)
-                .map(Content::of_client_secret),
+                .map(|value| Content::of_client_secret(value).under_key(self.client_secret_key())),
         };
         Ok(content.map(Arc::new))
     }
@@ -128,8 +128,8 @@ impl DeliveryReconciler<'_> {
     }
 }
 
-/// Whether a tenant's text can be a Secret's name, and so is one segment of a URL's path.
-fn is_object_name(name: &str) -> bool {
+/// Whether a tenant's text can be an object's name, and so is one segment of a URL's path.
+pub fn is_object_name(name: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     name.len() <= 253
         && name.starts_with(is_plain)

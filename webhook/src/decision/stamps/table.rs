@@ -100,7 +100,8 @@ fn secret_name(inputs: &Inputs<'_>, _: &mut Vec<String>) -> Result<Wanted, Refus
             &delivery.to
         }
     };
-    let longest = template.longest_app_name();
+    let of_gate = kind.login.iter().map(|login| login.secret_name.longest_app_name());
+    let longest = of_gate.fold(template.longest_app_name(), usize::min);
     if inputs.name.len() > longest {
         let text = format!("is too long to name a Secret after; use at most {longest} characters");
         return Err(Reason::BadName.at("metadata.name", text));

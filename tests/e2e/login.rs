@@ -1,0 +1,6 @@
+//! Tests of a kind's `login`. No gateway runs, so each test writes the policies' status itself.
+
+mod config;
+mod keeping;
+mod leaving;
+mod rig;
