@@ -304,7 +304,7 @@ impl DeliveryReconciler<'_> {
     }
 
     /// Reads the Secret that is where the copy belongs, unless that is another delivery's place.
-    async fn read_target(&self) -> Result<Option<SecretCopy>, Error> {
+    pub async fn read_target(&self) -> Result<Option<SecretCopy>, Error> {
         let secret = self.read_secret(&self.copy_name).await?;
         let target = secret.map(|secret| SecretCopy::read(&secret, self.key, self.controller));
         Ok(target.filter(|target| target.delivery == self.id))

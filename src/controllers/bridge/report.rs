@@ -53,14 +53,14 @@ impl AppReconciler<'_> {
                 DELIVERED,
                 results.delivered_condition(subject),
                 app.delivered.as_deref(),
-                self.kind().secrets.is_empty(),
+                self.kind().secrets.is_empty() && !app.terminating,
             ),
             (ENFORCED, results.login_condition(subject), app.enforced(), true),
         ] {
             match wanted {
                 Some(wanted) if stored.is_some_and(|it| it.matches(&wanted, app.generation)) => {}
                 Some(wanted) => changes.set.push((name, wanted)),
-                None if stored.is_some() && may_go && !app.terminating => changes.remove.push(name),
+                None if stored.is_some() && may_go => changes.remove.push(name),
                 None => {}
             }
         }
@@ -129,7 +129,8 @@ impl AppReconciler<'_> {
     ) -> Result<bool, WriteError> {
         let app = App::read(object, self.kind(), self.controller);
         let changes = self.status_changes(results, &app);
-        if changes.is_empty() {
+        let is_gone = app.terminating && object.metadata.finalizers.iter().all(Vec::is_empty);
+        if changes.is_empty() || is_gone {
             return Ok(false);
         }
         let mut patch = Condition::status_patch(changes.conditions(), &Value::Null, object);

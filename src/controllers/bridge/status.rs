@@ -149,8 +149,7 @@ impl Outcome {
                 | Self::RuntimeRefused { .. }
                 | Self::FinalizerRefused { .. }
                 | Self::Undone(_)
-                | Self::Gate(GateOutcome::AwaitsClient | GateOutcome::NameConflict)
-        )
+        ) || matches!(self.inner(), Self::Gate(gate) if gate.needs_retry())
     }
 
     /// Returns the condition that an app with this outcome should have, if any.

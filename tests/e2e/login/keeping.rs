@@ -48,6 +48,19 @@ async fn a_policy_comes_first_is_repaired_and_reports_what_the_gateway_says() {
     let parents = json!([{"namespace": "edge", "name": "public"}, {"name": "of-another-make"}]);
     rig.runtime.patch(&gate.route, json!({"spec": {"parentRefs": parents}})).await;
     says("Pending", "not every Gateway").await;
+    let ours = json!([{"namespace": "edge", "name": "public"}]);
+    let listeners = json!([ours[0], {"kind": "ListenerSet", "name": "more"}]);
+    for (parents, hostname, reason) in [
+        (&ours, "admin.example.org", "RouteLacksHost"),
+        (&json!([]), "*.example.com", "Pending"),
+        (&ours, "*.example.com", "Enforced"),
+        (&listeners, "*.example.com", "Pending"),
+        (&ours, &host(&rig, "shop"), "Enforced"),
+    ] {
+        let spec = json!({"parentRefs": parents, "hostnames": [hostname]});
+        rig.runtime.patch(&gate.route, json!({"spec": spec})).await;
+        says(reason, "").await;
+    }
     rig.runtime.delete(&gate.route).await;
     says("RouteNotFound", "").await;
     gate.create_route().await;
@@ -172,9 +185,45 @@ async fn a_missing_crd_and_somebody_elses_policy_are_reported_and_cured_without_
     rig.reports("shop", "GateDisabled").await;
     assert_eq!(gate.stored().await, theirs);
     rig.runtime.delete(&gate.policy).await;
+
+    // The gateway would send somebody else's Secret to the tenant's issuer.
+    let secret = json!({"metadata": {"name": "shop-login-client"}, "stringData": {"client-secret": "theirs"}});
+    rig.runtime.create(&rig.secrets(), &secret).await;
     rig.set_mode("shop", "byo").await;
+    reports(&rig, "shop", "NameConflict", "the name of its Secret is taken").await;
+    assert!(is_shut(&gate.stored().await));
+    rig.runtime.delete(&gate.secret).await;
     reports(&rig, "shop", "RouteNotFound", "").await;
     assert_eq!(gate.value().await, "one");
+}
+
+#[tokio::test]
+async fn a_refused_policy_and_an_edit_during_a_deletion_leave_the_route_shut() {
+    let rig = rig_with(Install::new().await, json!({})).await;
+    let gate = Gate::of(&rig, &rig.runtime, "shop");
+    rig.set_source("one").await;
+    let mut writes = 0;
+    rig.runtime_front.judge(move |method, uri| {
+        let is_policy = method != Method::GET && uri.contains("/securitypolicies");
+        writes += u32::from(is_policy);
+        if is_policy && writes != 2 { Action::Fail(422) } else { Action::Pass }
+    });
+    create_app(&rig, "shop", json!({"metadata": {"finalizers": ["example.com/other"]}})).await;
+    let _controller = rig.controller(&[]);
+    gate.becomes(is_shut).await;
+    rig.runtime_front.come_back();
+    gate.create_route().await;
+    reports(&rig, "shop", "Pending", "").await;
+    gate.accept().await;
+    reports(&rig, "shop", "Enforced", "").await;
+
+    rig.home.delete(&rig.app("shop")).await;
+    until(async || !rig.home.get(&rig.app("shop")).await.to_string().contains("Enforced")).await;
+    rig.runtime.patch(&gate.policy, json!({"spec": {"oidc": null}})).await;
+    gate.becomes(is_shut).await;
+    rig.runtime.delete(&gate.policy).await;
+    gate.becomes(is_shut).await;
+    assert_eq!(gate.value().await, "");
 }
 
 #[tokio::test]

@@ -90,3 +90,15 @@ fn a_delivery_that_cannot_work_stops_start_up() {
         with(&other, json!({"from": {"name": "{name}-registry"}, "to": "{name}-registry"}));
     assert!(kinds(&json!({"secrets": [kedges]})).unwrap()[0].secrets[0].from.requires_label);
 }
+
+#[test]
+fn a_name_too_long_for_the_gates_copy_is_refused_only_in_a_new_app() {
+    let kind = json!({"credentials": true, "secretName": "{name}-a"});
+    let long = json!({"metadata": {"name": "a".repeat(241)}, "spec": {"expose": {"hostnamePrefix": "shop"}}});
+    let (app, before) = (with(&app(), long), policy(kind.clone()));
+    let after = policy(with(&kind, json!({"login": {"gate": "envoyGateway"}})));
+    create(&app).admit(&after).refused("use at most 240 characters");
+    let created = create(&app).admit(&before);
+    let edited = with(created.stored(), json!({"spec": {"image": "another"}}));
+    update(created.stored(), &edited).admit(&after).untouched();
+}

@@ -41,6 +41,8 @@ pub struct GateReconciler<'a> {
 #[derive(Default)]
 pub struct LivePlan {
     plan: GatePlan,
+    /// The write that shuts the route, should the cluster refuse that of the plan.
+    denial: Option<PolicyWrite>,
     stored: Option<RawObject>,
     lacks_namespace: bool,
 }
@@ -124,7 +126,7 @@ impl GateReconciler<'_> {
         let policy = stored.as_ref().map(|object| self.read(object));
         let mut snapshot = self.snapshot(demand, app, labels, policy);
         if demand == Demand::Remove {
-            return Ok(LivePlan { plan: plan(&snapshot), stored, lacks_namespace: false });
+            return Ok(LivePlan { plan: plan(&snapshot), stored, ..LivePlan::default() });
         }
         let (handle, mut unread) = (&self.delivery.cluster.handle, None);
         let namespace = self.delivery.read_namespace().await?;
@@ -140,9 +142,29 @@ impl GateReconciler<'_> {
                 });
             snapshot.routes.extend(route.map(|route| (name, route)));
         }
+        let is_taken = self.is_secret_taken().await.unwrap_or_else(|error| {
+            unread = Some(self.delivery.runtime_fault("a read", &error));
+            true
+        });
+        if is_taken {
+            snapshot.sign_in = Err(Unusable::Secret);
+        }
         let GatePlan { write, outcome } = plan(&snapshot);
-        let plan = GatePlan { write, outcome: unread.or(outcome) };
-        Ok(LivePlan { plan, stored, lacks_namespace: namespace == NamespaceState::Missing })
+        let denial = plan(&Snapshot { sign_in: Err(Unusable::Secret), ..snapshot }).write;
+        Ok(LivePlan {
+            denial: denial.filter(|denial| Some(denial) != write.as_ref()),
+            plan: GatePlan { write, outcome: unread.or(outcome) },
+            stored,
+            lacks_namespace: namespace == NamespaceState::Missing,
+        })
+    }
+
+    /// Whether somebody else's Secret has the name of the copy that the policy would read.
+    async fn is_secret_taken(&self) -> Result<bool, Error> {
+        if self.delivery.cached_copies().iter().any(|it| it.namespace == self.key.namespace) {
+            return Ok(false);
+        }
+        Ok(self.delivery.read_target().await?.is_some_and(|secret| !secret.is_ours()))
     }
 
     fn cached_route(&self, name: &str) -> Option<Route> {
@@ -163,6 +185,7 @@ impl GateReconciler<'_> {
             demand,
             gate: self.gate,
             sign_in: self.sign_in(app, labels, redirect),
+            host: app.host.clone(),
             route: self.login.route_of(&self.key.owner.name),
             policy,
             routes: BTreeMap::new(),
@@ -194,6 +217,12 @@ impl GateReconciler<'_> {
 
     /// Makes the write that live reads show to be due, and returns what there is to report.
     pub async fn keep(&self, app: &App, labels: &Labels) -> Result<Option<Outcome>, Error> {
+        let outcome = self.write_if_due(app, labels).await?;
+        // No fault of the policy holds up a deletion.
+        Ok(outcome.filter(|_| !self.demand(app, labels).lets_go()))
+    }
+
+    async fn write_if_due(&self, app: &App, labels: &Labels) -> Result<Option<Outcome>, Error> {
         let live = self.plan_live(app, labels).await;
         let Some(write) = &live.plan.write else { return Ok(live.plan.outcome) };
         let made = async {
@@ -202,6 +231,12 @@ impl GateReconciler<'_> {
                 self.delivery.logged("creating the namespace", created)?;
             }
             let result = self.send(write, live.stored.as_ref(), app).await;
+            if let (Err(WriteError::Failed(error)), Some(denial)) = (&result, &live.denial)
+                && matches!(error.code(), Some(400 | 403 | 422))
+            {
+                let shut = self.send(denial, live.stored.as_ref(), app).await;
+                self.delivery.logged("shutting the route", shut)?;
+            }
             self.delivery.logged("writing the policy", result)
         };
         match made.await {
@@ -216,7 +251,7 @@ impl GateReconciler<'_> {
         app: &App,
         labels: &Labels,
     ) -> (Vec<PlannedWrite>, Option<Outcome>) {
-        let LivePlan { plan, stored, lacks_namespace } = self.plan_live(app, labels).await;
+        let LivePlan { plan, stored, lacks_namespace, .. } = self.plan_live(app, labels).await;
         let verb = match (plan.write, stored) {
             (None, _) => return (Vec::new(), plan.outcome),
             (Some(PolicyWrite::Delete), _) => Verb::Delete,

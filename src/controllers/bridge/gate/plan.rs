@@ -21,6 +21,9 @@ pub enum Demand {
     Enforce,
     /// The app is leaving the cluster, and may still run there.
     KeepCurrent,
+    /// The app no longer serves, but its route may. An edited policy is made to deny, and so is a
+    /// missing one if the app `needs_policy`.
+    KeepShut { needs_policy: bool },
     /// The app has chosen to have no login.
     Remove,
     /// A policy that exists stays as it is, until the sweep finds its route gone.
@@ -28,13 +31,23 @@ pub enum Demand {
 }
 
 impl Demand {
+    /// Whether the policy may go once its routes have.
+    pub fn lets_go(self) -> bool {
+        matches!(self, Self::KeepShut { .. } | Self::Nothing)
+    }
+
     /// `is_match` says whether the app matches the cluster, and the other two what it has there.
     pub fn of(app: &App, is_match: bool, has_copy: bool, has_policy: bool) -> Self {
         match app.login_mode {
-            _ if app.terminating => Self::Nothing,
-            LoginMode::None if is_match => Self::Remove,
+            LoginMode::None if is_match && !app.terminating => Self::Remove,
             LoginMode::None => Self::Nothing,
-            _ if app.unexposed || (app.unselected && !has_copy && !has_policy) => Self::Nothing,
+            _ if (app.unexposed || app.unselected) && !has_copy && !has_policy => Self::Nothing,
+            _ if app.terminating || app.unexposed => {
+                // A deletion does not read the labels that select an app, so the finalizer or a
+                // condition must show that the bridge has served it.
+                let was_served = app.has_finalizer || app.first_condition().is_some();
+                Self::KeepShut { needs_policy: is_match && !app.unexposed && was_served }
+            }
             _ if is_match => Self::Enforce,
             _ if has_copy => Self::KeepCurrent,
             _ => Self::Nothing,
@@ -48,6 +61,7 @@ pub struct Snapshot {
     pub sign_in: Result<SignIn, Unusable>,
     /// The name of the app's route.
     pub route: String,
+    pub host: Option<String>,
     /// The policy that has the name of the app's, whoever owns it.
     pub policy: Option<Policy>,
     /// Those that exist of the app's route and the routes that the policy records.
@@ -79,12 +93,15 @@ impl GatePlan {
 }
 
 pub fn plan(snapshot: &Snapshot) -> GatePlan {
-    let Snapshot { demand, gate, sign_in, route, policy, routes } = snapshot;
+    let Snapshot { demand, gate, sign_in, route, host, policy, routes } = snapshot;
     match (demand, policy) {
         (Demand::Remove, Some(policy)) if policy.is_ours && !policy.terminating => {
             return GatePlan { write: Some(PolicyWrite::Delete), outcome: None };
         }
         (Demand::Remove | Demand::Nothing, _) => return GatePlan::default(),
+        (Demand::KeepShut { needs_policy }, None) if !needs_policy || routes.is_empty() => {
+            return GatePlan::default();
+        }
         (_, Some(policy)) if !policy.is_ours => {
             return GatePlan::blocked(*demand, Outcome::Gate(GateOutcome::NameConflict));
         }
@@ -94,12 +111,19 @@ pub fn plan(snapshot: &Snapshot) -> GatePlan {
     let recorded = policy.iter().flat_map(|policy| &policy.recorded_routes);
     let earlier = recorded.filter(|name| *name != route && routes.contains_key(*name));
     let targets: Vec<_> = [route].into_iter().chain(earlier).cloned().collect();
-    let spec = gate.spec(&targets, sign_in.as_ref().ok());
-    let current = policy.as_ref().filter(|policy| is_current(policy, &spec, &targets));
+    let if_current = |spec: &Value| policy.as_ref().filter(|it| is_current(it, spec, &targets));
+    let mut spec = gate.spec(&targets, sign_in.as_ref().ok());
+    if matches!(demand, Demand::KeepShut { .. }) && if_current(&spec).is_none() {
+        spec = gate.spec(&targets, None);
+    }
+    let current = if_current(&spec);
 
     let outcome = match (sign_in, routes.get(route), current) {
         (Err(why), ..) => GateOutcome::Shut(*why),
         (_, None, _) => GateOutcome::RouteNotFound,
+        (_, Some(route), _) if !host.as_ref().is_some_and(|host| route.serves(host)) => {
+            GateOutcome::RouteLacksHost
+        }
         (_, _, None) => GateOutcome::Answered(Answer::Outstanding),
         (_, Some(route), Some(policy)) => GateOutcome::Answered(answer(policy, route)),
     };
@@ -115,10 +139,12 @@ pub fn is_current(policy: &Policy, spec: &Value, routes: &[String]) -> bool {
         && policy.spec == Some(digest_of(spec.clone()))
 }
 
-/// A Gateway of another make never answers, and would serve the route with no login.
+/// A Gateway of another make never answers, and would serve the route with no login. A route
+/// without any Gateway may still show the answers for an earlier one of its name.
 fn answer(policy: &Policy, route: &Route) -> Answer {
     let has_answered = |parent| policy.answers.iter().any(|(gateway, _)| gateway.is(parent));
-    let silence = (!route.gateways.iter().all(has_answered)).then_some(Answer::Outstanding);
+    let is_silent = route.gateways.is_empty() || !route.gateways.iter().all(has_answered);
+    let silence = is_silent.then_some(Answer::Outstanding);
     let answers = policy.answers.iter().map(|(_, answer)| answer.clone());
     answers.chain(silence).max().unwrap_or(Answer::Outstanding)
 }
@@ -132,6 +158,8 @@ mod tests {
         let app = |login_mode| App { login_mode, ..App::default() };
         let (byo, none) = (app(LoginMode::Byo), app(LoginMode::None));
         let unselected = App { unselected: true, ..byo.clone() };
+        let unexposed = App { unexposed: true, ..byo.clone() };
+        let deleted = App { terminating: true, has_finalizer: true, ..byo.clone() };
         for (name, app, is_match, has_copy, expected) in [
             ("new", &byo, true, false, Enforce),
             ("a mistyped mode", &app(LoginMode::Unknown), true, true, Enforce),
@@ -139,7 +167,9 @@ mod tests {
             ("no login", &none, true, true, Remove),
             ("no login, on a cluster that it has left", &none, false, false, Nothing),
             ("deleted", &App { terminating: true, ..none.clone() }, true, true, Nothing),
-            ("no longer exposed", &App { unexposed: true, ..byo.clone() }, true, true, Nothing),
+            ("deleted with a login", &deleted, true, false, KeepShut { needs_policy: true }),
+            ("never exposed", &unexposed, true, false, Nothing),
+            ("no longer exposed", &unexposed, true, true, KeepShut { needs_policy: false }),
             ("leaving", &byo, false, true, KeepCurrent),
             ("left", &byo, false, false, Nothing),
             ("never selected", &unselected, true, false, Nothing),

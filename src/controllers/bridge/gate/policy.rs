@@ -24,6 +24,8 @@ pub const ROUTES: &str = "hostmark.dev/routes";
 const MAX_ROUTES: usize = 16;
 /// The most entries that the Gateway API allows in a route's `parentRefs`.
 const MAX_PARENTS: usize = 32;
+/// The same for its `hostnames`.
+const MAX_HOSTNAMES: usize = 16;
 
 /// What the bridge knows of a policy that has the name of an app's.
 #[derive(Clone, Default)]
@@ -46,7 +48,9 @@ pub struct Policy {
 /// What the bridge knows of a route.
 #[derive(Clone, Default)]
 pub struct Route {
+    /// Its parents, other than Services.
     pub gateways: Vec<GatewayName>,
+    hostnames: Vec<String>,
 }
 
 /// One cluster's policies and routes. Nothing is watched unless a kind has `login`.
@@ -117,14 +121,26 @@ fn route_names(all: impl Iterator<Item = String>) -> Vec<String> {
 
 impl Route {
     pub fn read(object: &RawObject) -> Self {
-        let is_gateway = |it: &RawField| it.get("kind").is_absent() || it.get("kind").is("Gateway");
+        let is_gateway = |it: &RawField| !it.get("kind").is("Service");
         let read = |parent: RawField| {
             let mut gateway = GatewayName::read(&parent);
             gateway.namespace.get_or_insert_with(|| object.namespace().to_owned());
             gateway
         };
         let parents = object.spec.get("parentRefs");
-        Self { gateways: parents.items().take(MAX_PARENTS).filter(is_gateway).map(read).collect() }
+        let hostnames = object.spec.get("hostnames");
+        let hostnames = hostnames.items().take(MAX_HOSTNAMES).filter_map(|it| it.parse::<String>());
+        Self {
+            gateways: parents.items().take(MAX_PARENTS).filter(is_gateway).map(read).collect(),
+            hostnames: hostnames.map(|name| abridged(&name)).collect(),
+        }
+    }
+
+    /// A route that names no hosts takes those of its listeners.
+    pub fn serves(&self, host: &str) -> bool {
+        let covers =
+            |name: &String| name.strip_prefix('*').map_or(name == host, |it| host.ends_with(it));
+        self.hostnames.is_empty() || self.hostnames.iter().any(covers)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The ways in which a gate can fare, and what the app's condition says for each.
 
-use hostmark_webhook::Field;
+use hostmark_webhook::{Field, Kind};
 
 use super::{Answer, policy};
 use crate::controllers::bridge::status::{ASK, Subject, field_name};
@@ -12,6 +12,7 @@ pub const PENDING: &str = "Pending";
 pub enum GateOutcome {
     Answered(Answer),
     RouteNotFound,
+    RouteLacksHost,
     /// The policy refuses every request, because it could not sign anybody in.
     Shut(Unusable),
     /// The identity provider does not have the app's client yet.
@@ -28,12 +29,19 @@ pub enum Unusable {
     Host,
     Issuer,
     ClientId,
+    /// Somebody else's Secret has the name of the copy, and must not go to the app's issuer.
+    Secret,
 }
 
 impl GateOutcome {
     /// Whether the policy is written, and only the gateway or the route's maker has more to do.
     pub fn is_up_to_others(&self) -> bool {
-        matches!(self, Self::Answered(_) | Self::RouteNotFound)
+        matches!(self, Self::Answered(_) | Self::RouteNotFound | Self::RouteLacksHost)
+    }
+
+    /// Whether its cure would go unnoticed by the watches.
+    pub fn needs_retry(&self) -> bool {
+        matches!(self, Self::AwaitsClient | Self::NameConflict | Self::Shut(Unusable::Secret))
     }
 
     pub fn has_policy(&self) -> bool {
@@ -84,39 +92,16 @@ impl GateOutcome {
                 "RouteNotFound",
                 format!("there is no {route} for {policy} to guard; create a route of that name"),
             ),
+            Self::RouteLacksHost => (
+                "RouteLacksHost",
+                format!(
+                    "{route} does not serve the host in {}, so {policy} does not guard that; add \
+                     the host to the route's hostnames",
+                    field(Field::Host)
+                ),
+            ),
             Self::Shut(why) => {
-                let (reason, cure) = match why {
-                    Unusable::Mode => (
-                        "UnknownMode",
-                        format!("set {} to none, byo or platform", field(Field::LoginMode)),
-                    ),
-                    Unusable::PlatformMode => (
-                        "PlatformSSOUnsupported",
-                        format!(
-                            "set {} to byo, as there is no platform sign-on",
-                            field(Field::LoginMode)
-                        ),
-                    ),
-                    Unusable::Host => (
-                        "HostNotValid",
-                        format!(
-                            "give {} a host that is valid for this app, with the annotation \
-                             hostmark.dev/rehost",
-                            field(Field::Host)
-                        ),
-                    ),
-                    Unusable::Issuer => (
-                        "BadOIDC",
-                        format!(
-                            "set {} to an https URL of at most 2048 bytes",
-                            field(Field::Issuer)
-                        ),
-                    ),
-                    Unusable::ClientId => (
-                        "BadOIDC",
-                        format!("set {} to an id of at most 2048 bytes", field(Field::ClientId)),
-                    ),
-                };
+                let (reason, cure) = why.word(kind);
                 (reason, format!("{policy} refuses every request; {cure}"))
             }
             Self::AwaitsClient => (
@@ -139,5 +124,43 @@ impl GateOutcome {
                 ),
             ),
         })
+    }
+}
+
+impl Unusable {
+    /// Returns the reason and the cure.
+    fn word(self, kind: &Kind) -> (&'static str, String) {
+        let field = |field| field_name(kind, field);
+        match self {
+            Self::Mode => {
+                ("UnknownMode", format!("set {} to none, byo or platform", field(Field::LoginMode)))
+            }
+            Self::PlatformMode => (
+                "PlatformSSOUnsupported",
+                format!("set {} to byo, as there is no platform sign-on", field(Field::LoginMode)),
+            ),
+            Self::Host => (
+                "HostNotValid",
+                format!(
+                    "give {} a host that is valid for this app, with the annotation \
+                             hostmark.dev/rehost",
+                    field(Field::Host)
+                ),
+            ),
+            Self::Issuer => (
+                "BadOIDC",
+                format!("set {} to an https URL of at most 2048 bytes", field(Field::Issuer)),
+            ),
+            Self::ClientId => (
+                "BadOIDC",
+                format!("set {} to an id of at most 2048 bytes", field(Field::ClientId)),
+            ),
+            Self::Secret => (
+                "NameConflict",
+                format!(
+                    "the name of its Secret is taken, so use another name, or {ASK} remove that Secret"
+                ),
+            ),
+        }
     }
 }

@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use tokio::time::{Instant, sleep};
 
-use super::{Gate, is_gate_of, keep::read_route, plan::Demand, policy::Policy};
+use super::{Gate, is_gate_of, keep::read_route, policy::Policy};
 use crate::{
     cluster::Error,
     controllers::bridge::{
@@ -85,7 +85,7 @@ impl Reconciler<'_> {
         let reconciler = AppReconciler::new(self, shard, &key.owner, Instant::now())?;
         let (app, labels) = reconciler.with_cached_labels(&cached)?;
         let own = reconciler.gate(cluster).filter(|_| is_gate_of(gate, reconciler.kind()));
-        Some(own.is_none_or(|own| own.key != *key || own.demand(&app, &labels) == Demand::Nothing))
+        Some(own.is_none_or(|own| own.key != *key || own.demand(&app, &labels).lets_go()))
     }
 
     /// Deletes a policy if live reads confirm what the caches show.

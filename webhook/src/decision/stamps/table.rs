@@ -100,7 +100,9 @@ fn secret_name(inputs: &Inputs<'_>, _: &mut Vec<String>) -> Result<Wanted, Refus
             &delivery.to
         }
     };
-    let of_gate = kind.login.iter().map(|login| login.secret_name.longest_app_name());
+    // An app that is older than its kind's `login` must stay editable.
+    let login = kind.login.iter().filter(|_| inputs.write.old.is_none());
+    let of_gate = login.map(|login| login.secret_name.longest_app_name());
     let longest = of_gate.fold(template.longest_app_name(), usize::min);
     if inputs.name.len() > longest {
         let text = format!("is too long to name a Secret after; use at most {longest} characters");
