@@ -8,7 +8,7 @@ RUN RUSTFLAGS='-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-re
     && cp target/*/release/hostmark /hostmark
 
 FROM scratch
-# For calls to GitLab, unless a provider names its own caFile.
+# For calls to GitLab and Keycloak, unless a provider names its own caFile.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY --from=build /src/LICENSE /LICENSE
 COPY --from=build /hostmark /usr/local/bin/hostmark

@@ -15,7 +15,7 @@ use crate::{
     admission::ConflictCheck,
     cluster::kcp,
     controllers::{authpolicy, bridge, oauth, shootauth},
-    idp::{Providers, dex},
+    idp::{Provider, Providers, Purpose},
     input::InputFile,
     reconcile::{InstallationName, LabelKeys},
 };
@@ -105,10 +105,12 @@ impl Config {
     }
 
     /// Returns the provider of platform sign-on, if the bridge is enabled and names one.
-    fn platform_provider(&self) -> Result<Option<&dex::Config>> {
+    fn platform_provider(&self) -> Result<Option<&Provider>> {
         match &self.bridge.platform {
             Some(platform) if self.bridge.enabled => {
-                self.identity_providers.dex(&platform.provider).context("bridge.platform").map(Some)
+                let named =
+                    self.identity_providers.named(&platform.provider, Purpose::PlatformSignOn);
+                named.context("bridge.platform").map(Some)
             }
             _ => Ok(None),
         }
@@ -129,7 +131,8 @@ impl Config {
         admission.finalizer = self.bridge.enabled.then(|| self.bridge.finalizer().to_owned());
         admission.platform = self
             .platform_provider()?
-            .map(|dex| Platform::new(self.installation.as_str(), &dex.issuer_url));
+            .and_then(Provider::issuer_url)
+            .map(|issuer| Platform::new(self.installation.as_str(), &issuer));
         Ok(admission)
     }
 }

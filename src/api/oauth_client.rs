@@ -72,7 +72,7 @@ pub struct Spec {
         pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$")
     )]
     pub secret_name: String,
-    /// Renew the secret this often. The old one stops working at once.
+    /// Renew the secret this often. The old one stops working at once, unless the provider lets two overlap.
     #[schemars(range(min = 1, max = 36_500))]
     pub renewal_period_days: Option<i32>,
     /// Whether the application and the Secret go when this object does.

@@ -22,7 +22,7 @@ impl Config {
                 kinds: self.kinds.clone(),
                 namespace_selector: self.namespace_selector.clone(),
                 // `Config::check` has already refused a provider that does not exist.
-                dex: self.platform_provider().ok().flatten().cloned(),
+                provider: self.platform_provider().ok().flatten().cloned(),
                 admission: self.admission().map(Arc::new),
                 poll_interval: self.oauth.poll_interval(),
             }),

@@ -1,7 +1,7 @@
 //! The bridge, which copies the Secrets that each app needs to the clusters where it runs.
 //!
 //! Each such Secret is a *delivery*. The built-in one is the OIDC client secret, which comes from a
-//! Secret of the tenant's (`source`) or from a client that the bridge keeps in Dex (`platform`).
+//! Secret of the tenant's (`source`) or from a client that the bridge keeps itself (`platform`).
 //! A kind's `login` adds a second copy of it, for the policy that reads it (`gate`). The others are
 //! a kind's `secrets` (`content`). Watches on apps, source Secrets, copies and Namespaces queue
 //! each app that a change affects, and each delivery is planned by itself:
@@ -60,7 +60,7 @@ pub use self::config::Config;
 use self::{platform::Platform, reconciler::Reconciler};
 use crate::{
     cluster::{Cluster, Shards},
-    idp::dex,
+    idp::Provider,
     reconcile::{
         ClusterUse, Context, Controller, Diagnosis, DiscoveredCluster, InstallationName, Key,
         LabelKeys, Leftover, Objects, Permission, PlannedWrite, Reconciled, TargetCluster,
@@ -84,28 +84,28 @@ pub struct BridgeController {
     /// The Namespaces whose apps get copies and clients.
     pub namespace_selector: LabelSelector,
     /// The provider of platform sign-on, if there is one.
-    pub dex: Option<dex::Config>,
+    pub provider: Option<Provider>,
     /// The webhook's settings, which say what a valid host is. Only redirect URIs need them.
     pub admission: Result<Arc<Admission>>,
-    /// How often each app's client in Dex is read, because Dex cannot be watched.
+    /// How often the provider's clients are listed, because it cannot be watched.
     pub poll_interval: Duration,
 }
 
 impl BridgeController {
     /// Returns the settings of platform sign-on if it is configured, and fails if they are unusable.
     fn platform(&self) -> Result<Option<Platform>> {
-        self.dex.iter().try_for_each(dex::Config::check)?;
+        let platform = self.provider.as_ref().map(Platform::open).transpose()?;
         if let Err(error) = &self.admission
             && self.checks_hosts()
         {
             bail!("{error:#}");
         }
-        Ok(self.dex.clone().map(|dex| Platform { dex }))
+        Ok(platform)
     }
 
     /// Whether any app can get a redirect URI, for which its host must be checked.
     fn checks_hosts(&self) -> bool {
-        self.dex.is_some() || self.kinds.iter().any(|kind| kind.login.is_some())
+        self.provider.is_some() || self.kinds.iter().any(|kind| kind.login.is_some())
     }
 
     /// The labels that the bridge reads from Namespaces. Those that decide on hosts matter only to
@@ -192,7 +192,7 @@ impl Controller for BridgeController {
         if let Some(secrets) = &self.config.cluster_secrets {
             at_home.extend(secrets.permissions());
         }
-        if self.config.has_fleet() && self.dex.is_some() {
+        if self.config.has_fleet() && self.provider.is_some() {
             at_home.push(Permission::on::<Namespace>(&["get"]).named("kube-system"));
         }
 

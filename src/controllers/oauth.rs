@@ -1,8 +1,10 @@
-//! Registers an application in GitLab for each `OAuthClient`, and keeps its credentials in a Secret.
+//! Registers an application in an identity provider for each `OAuthClient`, and keeps its credentials
+//! in a Secret.
 //!
-//! GitLab cannot update an application, reveals a secret only once, and makes a second application
-//! when a create is repeated. So the controller recognises its applications by a [`marker`] in
-//! their names and a [`proof`] of their origin, and lists them afresh before every write to GitLab.
+//! The least that a provider can do is what GitLab does: it cannot update an application, reveals a
+//! secret only once, and makes a second application when a create is repeated. So the controller
+//! recognises its applications by a [`marker`] and a [`proof`] of their origin, and reads them afresh
+//! before it writes. Where a provider can do more, drift is repaired and a lost secret is read back.
 //!
 //! Start reading at [`reconciler`], which takes one client through [`observe`], [`plan`], [`apply`]
 //! and [`status`]. What those steps work on is in [`client`], [`secret`] and [`provider`].
@@ -15,6 +17,7 @@ mod deletions;
 mod diagnose;
 mod dry_run;
 mod leftovers;
+mod listing;
 mod marker;
 mod observe;
 mod plan;
@@ -34,7 +37,7 @@ pub use self::config::Config;
 use self::reconciler::Reconciler;
 use crate::{
     cluster::{Cluster, Shards},
-    idp::{Providers, gitlab::GitLab},
+    idp::{Providers, Purpose},
     reconcile::{
         ClusterUse, Context, Controller, Diagnosis, InstallationName, Leftover, Objects,
         Permission, PlannedWrite, Reconciled, TargetCluster, consumers,
@@ -79,7 +82,7 @@ impl Controller for OAuthController {
     }
 
     fn check_ready(&self) -> Result<()> {
-        self.providers.gitlabs().try_for_each(|(_, config)| GitLab::new(config.clone()).map(drop))
+        self.providers.serving(Purpose::OAuthClients).try_for_each(|it| it.open().map(drop))
     }
 
     fn run(self: Box<Self>, context: Context) -> Result<BoxFuture<'static, ()>> {

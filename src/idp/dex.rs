@@ -1,13 +1,16 @@
-//! A client of Dex's gRPC API for OAuth clients.
+//! Dex's OAuth clients, through its gRPC API.
 //!
 //! The few protobuf messages are declared here by hand, so that building needs no `protoc`.
+//! Dex has no field for hostmark's own notes, so they go into the URL of a client's logo.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::Context;
 use async_trait::async_trait;
 use http::uri::PathAndQuery;
+use jiff::Timestamp;
 use prost::Message;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use tokio::time::timeout;
 use tonic::{
@@ -17,8 +20,22 @@ use tonic::{
 };
 use tonic_prost::ProstCodec;
 
-use super::IdentityProvider;
+use super::{
+    Abilities, Client, Credentials, Error, Fingerprint, IdentityProvider, Overlap, ProviderConfig,
+    Registration, SecretState, random_secret,
+};
 use crate::input::checked_string;
+
+pub const ABILITIES: Abilities = Abilities {
+    product: "Dex",
+    updates: true,
+    overlaps: false,
+    reads_back: true,
+    keeps_records: true,
+    limits_scopes: false,
+    implicit_scopes: &[],
+    manual_deletion: "call api.Dex/DeleteClient with each id",
+};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 /// The longest answer to read. Dex sends the list of all its clients in one.
@@ -31,7 +48,7 @@ const MAX_ANSWER_BYTES: usize = 32 << 20;
 pub struct Config {
     address: HostPort,
     #[serde(rename = "issuerURL")]
-    pub issuer_url: IssuerUrl,
+    issuer_url: IssuerUrl,
     ca_file: PathBuf,
     cert_file: PathBuf,
     key_file: PathBuf,
@@ -48,38 +65,69 @@ checked_string!(
     "an https URL with no user, query or fragment"
 );
 
-#[async_trait(?Send)]
-impl IdentityProvider for Config {
-    async fn check_connection(&self) -> Result<()> {
-        let answer = self.get("hostmark-doctor").await;
-        answer.map(drop).context("it does not answer; check address and the three files")
+impl ProviderConfig for Config {
+    fn open(&self) -> anyhow::Result<Arc<dyn IdentityProvider>> {
+        self.endpoint()?;
+        Ok(Arc::new(self.clone()))
+    }
+
+    fn issuer_url(&self) -> Option<String> {
+        Some(self.issuer_url.to_string())
     }
 }
 
 /// An OAuth client in Dex. It has no `Debug`, so that its secret cannot be printed.
 #[derive(Message)]
 #[prost(skip_debug)]
-pub struct Client {
+struct Stored {
     #[prost(string, tag = "1")]
-    pub id: String,
+    id: String,
     #[prost(string, tag = "2")]
-    pub secret: String,
+    secret: String,
     #[prost(string, repeated, tag = "3")]
-    pub redirect_uris: Vec<String>,
+    redirect_uris: Vec<String>,
     #[prost(string, tag = "6")]
-    pub name: String,
+    name: String,
     /// Dex never shows it, but its `ent` storage refuses to store a client that has none.
     #[prost(string, tag = "7")]
-    pub logo_url: String,
+    logo_url: String,
+}
+
+impl From<Stored> for Credentials {
+    fn from(Stored { id, secret, redirect_uris, logo_url, .. }: Stored) -> Self {
+        let mut client = Client::from(ClientInfo { id, redirect_uris, logo_url });
+        client.secret.fingerprint = Some(Fingerprint::of(&secret));
+        Self { client, secret: secret.into() }
+    }
 }
 
 /// A client as Dex lists it.
 #[derive(Message)]
-pub struct ClientInfo {
+struct ClientInfo {
     #[prost(string, tag = "1")]
-    pub id: String,
+    id: String,
+    #[prost(string, repeated, tag = "2")]
+    redirect_uris: Vec<String>,
     #[prost(string, tag = "6")]
-    pub logo_url: String,
+    logo_url: String,
+}
+
+impl From<ClientInfo> for Client {
+    /// Reads what [`Config::logo_url`] has written. Only administrators can make a client in Dex, so
+    /// none counts as foreign.
+    fn from(ClientInfo { id, redirect_uris, logo_url }: ClientInfo) -> Self {
+        let (logo, record) = logo_url.split_once('#').unzip();
+        let query = logo.and_then(|logo| logo.split_once('?')).map_or("", |(_, query)| query);
+        let note = |name: &str| query.split('&').find_map(|pair| pair.strip_prefix(name));
+        let secret = SecretState {
+            issued_at: note("issued=").and_then(|at| Timestamp::from_second(at.parse().ok()?).ok()),
+            request: note("request=").map(str::to_owned),
+            overlap: note("renewed").map_or(Overlap::Unknown, |_| Overlap::None),
+            ..SecretState::default()
+        };
+        let (client_id, record) = (id.clone(), record.map(str::to_owned));
+        Self { id, client_id, redirect_uris, record, secret, ..Self::default() }
+    }
 }
 
 /// Dex's `ListClientResp`.
@@ -94,7 +142,7 @@ struct ClientList {
 #[prost(skip_debug)]
 struct WithClient {
     #[prost(message, tag = "1")]
-    client: Option<Client>,
+    client: Option<Stored>,
 }
 
 /// Dex's `UpdateClientReq`. With the id alone, it is also `GetClientReq` and `DeleteClientReq`.
@@ -117,13 +165,86 @@ struct WriteResponse {
     had_no_effect: bool,
 }
 
-impl Config {
-    /// Checks that the certificate files can be used, without connecting.
-    pub fn check(&self) -> Result<()> {
-        self.endpoint().map(drop)
+#[async_trait]
+impl IdentityProvider for Config {
+    fn abilities(&self) -> &'static Abilities {
+        &ABILITIES
     }
 
-    pub async fn get(&self, id: &str) -> Result<Option<Client>> {
+    async fn check_connection(&self) -> anyhow::Result<()> {
+        let answer = self.read("hostmark-doctor").await;
+        answer.map(drop).context("it does not answer; check address and the three files")
+    }
+
+    /// Dex cannot list if it is older than 2.44, or keeps its clients in its Kubernetes storage.
+    async fn list(&self) -> Result<Vec<Client>, Error> {
+        match self.call::<_, ClientList>("/api.Dex/ListClients", ()).await? {
+            Ok(list) => Ok(list.clients.into_iter().map(Client::from).collect()),
+            Err(status)
+                if status.code() == Code::Unimplemented
+                    || status.message().ends_with("not implemented") =>
+            {
+                let what = "list clients before 2.44, or on its Kubernetes storage";
+                Err(Error::Unsupported(ABILITIES.product, what))
+            }
+            Err(status) => Err(refusal(&status)),
+        }
+    }
+
+    async fn get(&self, client_id: &str) -> Result<Option<Credentials>, Error> {
+        Ok(self.read(client_id).await?.map(Credentials::from))
+    }
+
+    async fn create(
+        &self,
+        wanted: &Registration,
+        secret: &SecretString,
+    ) -> Result<Credentials, Error> {
+        self.store(wanted, secret, self.logo_url(wanted, false)).await
+    }
+
+    /// A client that has no logo gets one, because the `ent` storage checks the whole client on
+    /// every update.
+    async fn update(&self, client: &Client, wanted: &Registration) -> Result<(), Error> {
+        let has_logo = self.read(&client.id).await?.is_some_and(|it| !it.logo_url.is_empty());
+        let logo_url = if has_logo { String::new() } else { self.logo_url(wanted, false) };
+        let request =
+            ById { id: client.id.clone(), redirect_uris: wanted.redirect_uris.clone(), logo_url };
+        if self.write("/api.Dex/UpdateClient", request).await?.had_no_effect {
+            return Err(failure("the client vanished meanwhile"));
+        }
+        Ok(())
+    }
+
+    /// Dex cannot change a secret, so the client is deleted and made again.
+    async fn renew(&self, client: &Client, wanted: &Registration) -> Result<Credentials, Error> {
+        let secret = random_secret()?;
+        self.delete(client).await?;
+        self.store(wanted, &secret, self.logo_url(wanted, true)).await
+    }
+
+    async fn delete(&self, client: &Client) -> Result<(), Error> {
+        let request = ById { id: client.id.clone(), ..ById::default() };
+        self.write("/api.Dex/DeleteClient", request).await.map(drop)
+    }
+}
+
+impl Config {
+    /// Returns the URL of Dex's own logo. Its query describes the secret, and its fragment is the
+    /// record.
+    fn logo_url(&self, wanted: &Registration, is_renewed: bool) -> String {
+        let notes = [
+            wanted.issued_at.map(|at| format!("issued={}", at.as_second())),
+            wanted.request().map(|request| format!("request={request}")),
+            is_renewed.then(|| "renewed".to_owned()),
+        ];
+        let query = notes.into_iter().flatten().collect::<Vec<_>>().join("&");
+        let mark = if query.is_empty() { "" } else { "?" };
+        let issuer = self.issuer_url.trim_end_matches('/');
+        format!("{issuer}/theme/logo.png{mark}{query}#{}", wanted.record)
+    }
+
+    async fn read(&self, id: &str) -> Result<Option<Stored>, Error> {
         let request = ById { id: id.to_owned(), ..ById::default() };
         match self.call::<_, WithClient>("/api.Dex/GetClient", request).await? {
             Ok(response) => Ok(response.client),
@@ -133,59 +254,37 @@ impl Config {
                 Ok(None)
             }
             Err(status) if status.code() == Code::Unimplemented => {
-                bail!("Dex cannot read clients back; use 2.38 or later")
+                Err(Error::Unsupported(ABILITIES.product, "read clients back; use 2.38 or later"))
             }
             Err(status) => Err(refusal(&status)),
         }
     }
 
-    /// Lists all clients, or returns `None` if this Dex cannot: it is older than 2.44, or keeps them
-    /// in its Kubernetes storage.
-    pub async fn list(&self) -> Result<Option<Vec<ClientInfo>>> {
-        match self.call::<_, ClientList>("/api.Dex/ListClients", ()).await? {
-            Ok(list) => Ok(Some(list.clients)),
-            Err(status)
-                if status.code() == Code::Unimplemented
-                    || status.message().ends_with("not implemented") =>
-            {
-                Ok(None)
-            }
-            Err(status) => Err(refusal(&status)),
-        }
-    }
-
-    pub async fn create(&self, client: Client) -> Result<()> {
-        let request = WithClient { client: Some(client) };
+    async fn store(
+        &self,
+        wanted: &Registration,
+        secret: &SecretString,
+        logo_url: String,
+    ) -> Result<Credentials, Error> {
+        let stored = || Stored {
+            id: wanted.client_id.clone(),
+            secret: secret.expose_secret().to_owned(),
+            redirect_uris: wanted.redirect_uris.clone(),
+            name: wanted.name.clone(),
+            logo_url: logo_url.clone(),
+        };
+        let request = WithClient { client: Some(stored()) };
         if self.write("/api.Dex/CreateClient", request).await?.had_no_effect {
-            bail!("the client appeared meanwhile");
+            return Err(failure("the client appeared meanwhile"));
         }
-        Ok(())
-    }
-
-    /// Makes `redirect` the client's only redirect URI. A client that has no logo gets `logo_url`,
-    /// because the `ent` storage checks the whole client on every update.
-    pub async fn set_redirect(&self, id: &str, redirect: &str, logo_url: String) -> Result<()> {
-        let has_logo = self.get(id).await?.is_some_and(|client| !client.logo_url.is_empty());
-        let logo_url = if has_logo { String::new() } else { logo_url };
-        let request =
-            ById { id: id.to_owned(), redirect_uris: vec![redirect.to_owned()], logo_url };
-        if self.write("/api.Dex/UpdateClient", request).await?.had_no_effect {
-            bail!("the client vanished meanwhile");
-        }
-        Ok(())
-    }
-
-    /// Deletes a client. It is no error if the client is already gone.
-    pub async fn delete(&self, id: &str) -> Result<()> {
-        let request = ById { id: id.to_owned(), ..ById::default() };
-        self.write("/api.Dex/DeleteClient", request).await.map(drop)
+        Ok(stored().into())
     }
 
     async fn write(
         &self,
         path: &'static str,
         request: impl Message + 'static,
-    ) -> Result<WriteResponse> {
+    ) -> Result<WriteResponse, Error> {
         self.call(path, request).await?.map_err(|status| refusal(&status))
     }
 
@@ -197,7 +296,7 @@ impl Config {
         &self,
         path: &'static str,
         request: Request,
-    ) -> Result<Result<Response, Status>> {
+    ) -> Result<Result<Response, Status>, Error> {
         let call = async {
             let channel = self.endpoint()?.connect().await?;
             let mut grpc = Grpc::new(channel).max_decoding_message_size(MAX_ANSWER_BYTES);
@@ -207,12 +306,13 @@ impl Config {
                 PathAndQuery::from_static(path),
                 ProstCodec::default(),
             );
-            Ok(response.await.map(tonic::Response::into_inner))
+            anyhow::Ok(response.await.map(tonic::Response::into_inner))
         };
-        timeout(DEADLINE, call).await.context("no answer in time")?
+        let answer = timeout(DEADLINE, call).await.map_err(|_| failure("no answer in time"))?;
+        answer.map_err(|error| failure(format!("{error:#}")))
     }
 
-    fn endpoint(&self) -> Result<Endpoint> {
+    fn endpoint(&self) -> anyhow::Result<Endpoint> {
         let read = |path: &PathBuf| {
             fs::read(path).with_context(|| format!("cannot read {}", path.display()))
         };
@@ -223,6 +323,11 @@ impl Config {
     }
 }
 
-fn refusal(status: &Status) -> anyhow::Error {
-    anyhow::anyhow!("Dex answered {:?}: {:.200}", status.code(), status.message())
+fn failure(cause: impl Into<String>) -> Error {
+    Error::NoUsableAnswer(ABILITIES.product, cause.into())
+}
+
+/// Dex gives nearly every fault the code `Unknown`, so no answer shows that a write had no effect.
+fn refusal(status: &Status) -> Error {
+    failure(format!("it answered {:?}: {:.200}", status.code(), status.message()))
 }

@@ -41,9 +41,9 @@ impl Doctor<'_> {
         let mut report = Report::default();
         let is_reachable = self.check_home_and_kcp(&mut report).await;
         let runtime = self.check_other_clusters(runtime, is_reachable, &mut report).await;
-        for (name, provider) in self.installation.config.identity_providers.iter() {
-            let answer = provider.check_connection().await;
-            report.add("provider", name, answer.map(|()| Finding::ok("it answers")));
+        for provider in self.installation.config.identity_providers.iter() {
+            let answer = async { provider.open()?.check_connection().await }.await;
+            report.add("provider", provider.name(), answer.map(|()| Finding::ok("it answers")));
         }
         if !is_reachable {
             report.add("others", "", Ok(Finding::skipped("they need the clusters above")));

@@ -4,3 +4,5 @@ mod config;
 mod keeping;
 mod leaving;
 mod rig;
+
+pub use rig::{Gate, install_crds, login};

@@ -1,15 +1,18 @@
-//! Tests of the OAuth clients that hostmark registers: `OAuthClient` with GitLab, and platform
-//! sign-on with Dex.
+//! Tests of the OAuth clients that hostmark registers: `OAuthClient` with GitLab, platform
+//! sign-on with Dex, and both with Keycloak.
 
 mod benchmarks;
 mod clients;
 pub mod dex;
 mod failures;
 pub mod gitlab;
+mod keycloak;
 mod login;
 mod neighbours;
 mod operating;
 mod orphans;
 pub mod platform;
+mod proxy;
+mod requests;
 mod rig;
 mod strangers;

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     cluster::{Metadata, RawObject},
+    idp::RENEW,
     reconcile::{StoredCondition, abridged},
 };
 
@@ -25,6 +26,8 @@ pub struct App {
     pub login_mode: LoginMode,
     /// The value of the annotation [`SOURCE_KEY`].
     pub source_key: Option<String>,
+    /// The value of the annotation [`RENEW`], which is kept only under platform sign-on.
+    pub renewal_request: Option<Box<str>>,
     /// The host is kept only under platform sign-on or `login`, for the redirect URI.
     pub host: Option<String>,
     /// The prefix is kept only with the host, which is checked against it.
@@ -43,7 +46,7 @@ pub struct App {
     pub terminating: bool,
     pub has_finalizer: bool,
     pub generation: Option<i64>,
-    /// A hash that changes with its spec, its source key and its deletion, and when it is created again.
+    /// A hash that changes with its spec, its two annotations and its deletion, and when it is created again.
     pub revision: u64,
     pub condition: Option<StoredCondition>,
     /// The stored condition [`DELIVERED`], which most apps lack.
@@ -119,7 +122,7 @@ pub enum LoginMode {
     None,
     /// The tenant brings its own client, and keeps the secret in the source Secret.
     Byo,
-    /// The bridge keeps a client for the app in Dex.
+    /// The bridge keeps a client for the app in the identity provider.
     Platform,
     /// The app asks for platform sign-on, but no provider is configured.
     PlatformUnsupported,
@@ -131,7 +134,7 @@ impl App {
     pub fn read(object: &RawObject, kind: &Kind, controller: &BridgeController) -> Self {
         let login_mode = match LoginMode::read(object, kind) {
             _ if !kind.credentials => LoginMode::None,
-            LoginMode::Platform if controller.dex.is_none() => LoginMode::PlatformUnsupported,
+            LoginMode::Platform if controller.provider.is_none() => LoginMode::PlatformUnsupported,
             mode => mode,
         };
         let has_redirect = login_mode == LoginMode::Platform || kind.login.is_some();
@@ -141,8 +144,9 @@ impl App {
         let stamp = object.app_field(kind, Field::SecretName);
         let names_its_copy = stamp == Some(kind.secret_name.of(object.name()));
         let source_key = object.annotation(SOURCE_KEY);
+        let renew = object.annotation(RENEW).filter(|_| login_mode == LoginMode::Platform);
         let identity =
-            (object.uid(), object.metadata.generation, object.is_terminating(), source_key);
+            (object.uid(), object.metadata.generation, object.is_terminating(), source_key, renew);
         let mut app = Self {
             unselected: false,
             names_its_copy,
@@ -151,6 +155,7 @@ impl App {
             unexposed: kind.needs_opt_in() && !opted_in(),
             reads_default_key_since: None,
             source_key: source_key.map(abridged),
+            renewal_request: renew.map(|request| abridged(request).into()),
             host: for_redirect(Field::Host),
             host_prefix: for_redirect(Field::HostPrefix),
             terminating: object.is_terminating(),

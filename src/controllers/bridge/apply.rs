@@ -20,7 +20,9 @@ use super::{
     fleet::RuntimeCluster,
     observe::DeliveryReconciler,
     pass::{AppReconciler, Planned, Work},
-    plan::{ClientWrite, CopyUpdate, Snapshot, Step, accounts_to_record, is_delivered},
+    plan::{
+        ClientWrite, CopyUpdate, Snapshot, Step, accounts_to_record, is_delivered, lacks_client,
+    },
     status::{self, Outcome},
 };
 use crate::{
@@ -95,7 +97,7 @@ impl AppReconciler<'_> {
         let mut fault = None;
         // The app may have a client although no cluster of the fleet is left to delete it.
         if self.reconciler.fleet.is_configured && work.app.login_mode == LoginMode::Platform {
-            fault = self.write_client(&ClientWrite::Delete, None).await.err();
+            fault = self.write_client(&ClientWrite::Delete, &work.app, None).await.err();
         }
         if fault.is_none() {
             fault = self.set_finalizer(work, false).await?;
@@ -164,7 +166,8 @@ impl DeliveryReconciler<'_> {
                 Step::AddFinalizer | Step::RemoveFinalizer => {}
                 Step::Client(write) => {
                     let secret = wanted.content.and_then(Content::client_secret);
-                    self.parent.write_client(write, secret).await.map_err(ApplyError::Report)?;
+                    let written = self.parent.write_client(write, &snapshot.app, secret).await;
+                    written.map_err(ApplyError::Report)?;
                 }
                 Step::CreateNamespace => {
                     if !*has_namespace {
@@ -252,8 +255,8 @@ impl DeliveryReconciler<'_> {
     /// Prepares the write that makes the copy of this name what is `wanted`.
     fn delivery(&self, name: &str, wanted: Wanted<'_>) -> Write<'_> {
         let snapshot = wanted.snapshot;
-        // Until Dex has the client, each try may draw another secret.
-        let digest = snapshot.source.as_ref().ok().filter(|_| !snapshot.is_issued());
+        // Until the provider has the client, each try may draw another secret.
+        let digest = snapshot.source.as_ref().ok().filter(|_| !lacks_client(snapshot));
         let intent = (snapshot.app.revision, snapshot.is_issued(), digest, &snapshot.secret_type);
         self.copy_write(self.namespace, name, intent)
     }

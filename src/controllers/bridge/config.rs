@@ -1,6 +1,6 @@
 //! The `bridge` section of the config.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, num::NonZeroU16, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use hostmark_webhook::{
@@ -43,9 +43,10 @@ pub struct Config {
 
 /// Names the entry of `identityProviders` that serves platform sign-on.
 #[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct PlatformRef {
     pub provider: Name,
+    renewal_period_days: Option<NonZeroU16>,
 }
 
 /// Says where a tenant keeps its client secret.
@@ -58,6 +59,12 @@ pub struct SourceConfig {
 }
 
 impl Config {
+    /// How often the secret of a client under platform sign-on is renewed.
+    pub fn renewal_period(&self) -> Option<Duration> {
+        let days = self.platform.as_ref()?.renewal_period_days?;
+        Some(Duration::from_hours(24 * u64::from(days.get())))
+    }
+
     /// Checks what depends on other sections, such as that the runtime namespaces keep tenants apart.
     pub fn check(&self, tenancy: Tenancy, kinds: &Kinds) -> anyhow::Result<()> {
         let namespace_of = |tenant| self.runtime_namespace(&Key::prefix(tenant, ""), tenancy);

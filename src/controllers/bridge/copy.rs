@@ -25,7 +25,7 @@ pub const PLACED_IN: &str = "hostmark.dev/placed-in";
 /// The annotation that holds the name under which the bridge wrote a copy, unless that is the
 /// default name. It tells the copy from a clone that somebody has made under another name.
 pub const PLACED_AS: &str = "hostmark.dev/placed-as";
-/// The annotation on a copy whose value is the secret of a client in Dex, and not a tenant's own.
+/// The annotation on a copy whose value is the secret of a client, and not a tenant's own.
 pub const ISSUED: &str = "hostmark.dev/issued";
 /// The annotation that names a copy's delivery. A copy of the built-in one has none.
 pub const DELIVERY: &str = "hostmark.dev/delivery";

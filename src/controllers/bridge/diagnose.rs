@@ -18,12 +18,11 @@ use super::{
     delivery::DeliveryId,
     fleet, gate,
     inventory::{self, Apps},
-    platform::{ListedClients, client_id},
+    platform::{ListedClients, Platform, client_id},
     shared_key::KeyReaders,
 };
 use crate::{
     cluster::{Cluster, Metadata, Shards, app_resource, kcp},
-    idp::dex,
     reconcile::{Diagnosis, Finding, Key, Owner, StoredCondition},
 };
 
@@ -35,7 +34,6 @@ const NAMED: usize = 20;
 const CLASH_CURE: &str = "take the kind out of one installation's kinds, or disable its bridge";
 const IF_DELETED: &str = "kcp answers alike for a deleted workspace and for one on a shard that \
                           it does not list, so the sweep keeps them. If the workspace is deleted";
-const DELETE_CLIENT: &str = "call api.Dex/DeleteClient with each id";
 
 struct Examination<'a> {
     controller: &'a BridgeController,
@@ -85,10 +83,11 @@ pub async fn diagnose(
             ));
         }
     }
-    if let Some(dex) = &controller.dex {
+    // The check `provider` reports one that cannot be opened.
+    if let Some(Ok(platform)) = controller.provider.as_ref().map(Platform::open) {
         let identifying = if has_fleet { Some(home) } else { runtime };
-        let finding = examination.check_clients(dex, &runtimes, identifying).await;
-        lines.push(line("orphans", "Dex clients", finding));
+        let finding = examination.check_clients(&platform, &runtimes, identifying).await;
+        lines.push(line("orphans", &format!("{} clients", platform.product()), finding));
     }
     let deliveries = examination.check_deliveries(shards).await.transpose();
     lines.extend(deliveries.map(|finding| line("deliveries", CONTROLLER, finding)));
@@ -320,7 +319,7 @@ impl<'a> Examination<'a> {
 
     async fn check_clients(
         &self,
-        dex: &dex::Config,
+        platform: &Platform,
         runtimes: &[Cluster],
         identifying: Option<&Cluster>,
     ) -> Result<Finding> {
@@ -332,8 +331,8 @@ impl<'a> Examination<'a> {
         let issued =
             copies.iter().filter(|(_, copy)| copy.records_client()).map(|(owner, _)| owner);
         let known = self.apps.by_key.keys().chain(issued.clone());
-        let listed = ListedClients::list(dex, installation, identifying, known).await;
-        let listed = listed.context("cannot list the clients in Dex")?;
+        let listed = ListedClients::list(platform, installation, identifying, known).await?;
+        let (product, cure) = (platform.product(), platform.api.abilities().manual_deletion);
 
         let owners =
             listed.as_ref().map_or_else(|| issued.cloned().collect(), |it| it.owners.clone());
@@ -343,7 +342,7 @@ impl<'a> Examination<'a> {
             let (count, ids) = (ids.len(), listing(&ids));
             bail!(
                 "{count} belong to workspaces that no shard shows; {IF_DELETED}, \
-                 {DELETE_CLIENT}: {ids}"
+                 {cure}: {ids}"
             );
         }
 
@@ -355,7 +354,7 @@ impl<'a> Examination<'a> {
         if !unclaimed.is_empty() {
             return Ok(Finding::skipped(format!(
                 "{} name no installation on this runtime cluster and match no app; unless another \
-                 installation uses this Dex, {DELETE_CLIENT}: {}",
+                 installation uses this {product}, {cure}: {}",
                 unclaimed.len(),
                 listing(&unclaimed)
             )));

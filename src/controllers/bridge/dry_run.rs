@@ -13,7 +13,7 @@ use super::{
     observe::DeliveryReconciler,
     pass::{AppReconciler, Work},
     plan::{ClientWrite, Step},
-    platform::{PROVIDER, client_id},
+    platform::client_id,
     reconciler::Reconciler,
     shard::Shard,
 };
@@ -68,7 +68,7 @@ impl Reconciler<'_> {
         for owner in self.unwanted_clients().await {
             let id = client_id(&self.controller.installation, &owner);
             let deletion = format!("the client {id}, if {owner} stays without platform sign-on");
-            writes.push(Verb::Delete.at(PROVIDER, deletion));
+            writes.push(Verb::Delete.at(self.product(), deletion));
         }
         Ok(writes)
     }
@@ -162,15 +162,16 @@ impl AppReconciler<'_> {
     }
 
     fn describe_client_write(&self, write: &ClientWrite) -> PlannedWrite {
-        let client = format!("the client {}", self.client_id());
+        let (at, client) = (self.reconciler.product(), format!("the client {}", self.client_id()));
         match write {
-            ClientWrite::Create { redirect } => {
-                Verb::Create.at(PROVIDER, format!("{client}, for {redirect}"))
+            ClientWrite::Create { redirect, .. } => {
+                Verb::Create.at(at, format!("{client}, for {redirect}"))
             }
-            ClientWrite::SetRedirect { redirect } => {
-                Verb::Change.at(PROVIDER, format!("{client}: redirect to {redirect}"))
+            ClientWrite::Repair { redirect } => {
+                Verb::Change.at(at, format!("{client}: redirect to {redirect}"))
             }
-            ClientWrite::Delete => Verb::Delete.at(PROVIDER, client),
+            ClientWrite::Renew { .. } => Verb::Change.at(at, format!("{client}: renew its secret")),
+            ClientWrite::Delete => Verb::Delete.at(at, client),
         }
     }
 }

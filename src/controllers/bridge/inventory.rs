@@ -1,4 +1,4 @@
-//! The apps, copies and clients in Dex as `doctor` and `release` see them: by listing each once.
+//! The apps, copies and clients as `doctor` and `release` see them: by listing each once.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,6 +1,6 @@
-//! Finds the copies and the clients in Dex that `hostmark release` deletes.
+//! Finds the copies and the clients that `hostmark release` deletes.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -13,15 +13,14 @@ use super::{
     delivery::DeliveryId,
     fleet,
     inventory::{self, Apps},
-    platform::{ListedClients, PROVIDER, client_id},
+    platform::{ListedClients, Platform, client_id},
 };
 use crate::{
     cluster::{Cluster, Shards},
-    idp::dex,
     reconcile::{Key, Leftover, PlannedWrite, Verb},
 };
 
-/// One copy, and the client in Dex whose secret it holds, if there is one.
+/// One copy, and the client whose secret it holds, if there is one.
 struct LeftoverCopy {
     owner: Key,
     runtime: Cluster,
@@ -33,7 +32,7 @@ struct LeftoverCopy {
 
 struct LeftoverClient {
     owner: Key,
-    dex: dex::Config,
+    platform: Arc<Platform>,
     id: String,
 }
 
@@ -51,13 +50,15 @@ pub async fn find(
     } else {
         copies = copies_on(controller, runtime).await?;
     }
+    let platform = controller.provider.as_ref().map(Platform::open).transpose()?.map(Arc::new);
     let client_of = |owner: &Key| {
         let id = client_id(&controller.installation, owner);
-        controller.dex.clone().map(|dex| LeftoverClient { owner: owner.clone(), dex, id })
+        platform.clone().map(|platform| LeftoverClient { owner: owner.clone(), platform, id })
     };
 
     let mut found: Vec<Box<dyn Leftover>> = Vec::new();
-    for owner in unrecorded_clients(controller, home, runtime, &copies).await? {
+    for owner in unrecorded_clients(controller, platform.as_deref(), home, runtime, &copies).await?
+    {
         if let Some(client) = client_of(&owner) {
             found.push(Box::new(client));
         }
@@ -95,22 +96,24 @@ async fn copies_on(controller: &BridgeController, runtime: &Cluster) -> Result<V
     Ok(inventory::copies(controller, runtime).await?.into_iter().map(leftover).collect())
 }
 
-/// Returns the apps that have a client in Dex which none of `copies` records.
+/// Returns the apps that have a client which none of `copies` records.
 async fn unrecorded_clients(
     controller: &BridgeController,
+    platform: Option<&Platform>,
     home: &Cluster,
     runtime: &Cluster,
     copies: &[LeftoverCopy],
 ) -> Result<BTreeSet<Key>> {
-    let Some(dex) = &controller.dex else { return Ok(BTreeSet::new()) };
+    let Some(platform) = platform else { return Ok(BTreeSet::new()) };
     let apps = match controller.tenancy {
         Tenancy::Namespace => Apps::list(controller, &Shards::One(home.clone())).await?,
         Tenancy::Kcp => Apps::default(),
     };
     let listed =
-        ListedClients::list(dex, &controller.installation, Some(runtime), apps.by_key.keys()).await;
+        ListedClients::list(platform, &controller.installation, Some(runtime), apps.by_key.keys())
+            .await;
     let mut owners = BTreeSet::new();
-    if let Some(listed) = listed.context("cannot list the clients in Dex")? {
+    if let Some(listed) = listed? {
         owners = listed.owners;
     } else {
         let with_copy: BTreeSet<_> =
@@ -119,7 +122,7 @@ async fn unrecorded_clients(
             let may_have_client = app.login_mode == LoginMode::Platform
                 || (app.has_finalizer && !with_copy.contains(key));
             if may_have_client
-                && dex.get(&client_id(&controller.installation, key)).await?.is_some()
+                && platform.get_own(&client_id(&controller.installation, key)).await?.is_some()
             {
                 owners.insert(key.clone());
             }
@@ -148,12 +151,15 @@ impl Leftover for LeftoverClient {
     }
 
     fn planned_writes(&self) -> Vec<PlannedWrite> {
-        vec![Verb::Delete.at(PROVIDER, format!("the client {}", self.id))]
+        vec![Verb::Delete.at(self.platform.product(), format!("the client {}", self.id))]
     }
 
     async fn remove(&self) -> Result<()> {
-        let Self { dex, id, .. } = self;
-        dex.delete(id).await.with_context(|| format!("cannot delete {id} from Dex"))
+        let Self { platform, id, .. } = self;
+        platform
+            .delete(id)
+            .await
+            .with_context(|| format!("cannot delete {id} from {}", platform.product()))
     }
 }
 

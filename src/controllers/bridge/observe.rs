@@ -107,11 +107,14 @@ impl DeliveryReconciler<'_> {
             let (source, runtime) = (Err(Outcome::NotSelected), Ok(RuntimeState::default()));
             return Some(self.snapshot(app, labels, source, runtime));
         }
-        // Dex cannot be watched, so no cache knows the state of a client.
-        if self.has_platform_mode(app) && !app.awaits_exposure() {
-            return None;
-        }
-        let source = self.cached_source(app)?;
+        let (source, client) = if self.has_platform_mode(app) && !app.awaits_exposure() {
+            let (digest, state) = self.parent.cached_client(app)?;
+            // Only the built-in delivery writes the client.
+            let state = if self.id == DeliveryId::Login { ClientState::UpToDate } else { state };
+            (Ok(Summary { digest, secret_type: None }), state)
+        } else {
+            (self.cached_source(app)?, ClientState::UpToDate)
+        };
 
         let runtime = if let Some(known) = self.runtime_without_reads(app) {
             known
@@ -126,7 +129,7 @@ impl DeliveryReconciler<'_> {
         } else {
             return None;
         };
-        Some(self.snapshot(app, labels, source, runtime))
+        Some(Snapshot { client, ..self.snapshot(app, labels, source, runtime) })
     }
 
     /// Takes a snapshot from live reads, and returns it with what the copy should hold.
@@ -146,7 +149,7 @@ impl DeliveryReconciler<'_> {
         } else if let Some(platform) = &self.parent.reconciler.platform
             && is_issued
         {
-            // The copy is read first, because a client that Dex has lost is restored from it.
+            // The copy is read first, because a client that the provider has lost is restored from it.
             let runtime = self.read_runtime(app, shared).await;
             let issued = runtime.as_ref().ok().and_then(RuntimeState::issued_in_namespace);
             let restored = self.previously_issued(issued);

@@ -11,14 +11,14 @@ use tokio::time::Instant;
 
 use super::{
     BridgeController,
-    app::App,
+    app::{App, LoginMode},
     clash::{Inputs, Turn},
     content::Content,
     delivery::DeliveryId,
     fleet::{Placement, RuntimeCluster},
     gate::GatePlan,
     observe::{CommonReads, DeliveryReconciler},
-    plan::{Plan, Snapshot, Step, plan},
+    plan::{ClientWrite, Plan, Snapshot, Step, plan},
     reconciler::Reconciler,
     results::{Entry, Results},
     shard::{Shard, WatchedKind},
@@ -336,7 +336,13 @@ impl<'a> AppReconciler<'a> {
             return Ok(Planned::new(Snapshot::without_cluster(app, id), None));
         };
         let delivery = self.delivery(cluster, id);
-        if may_rest && let Some(snapshot) = delivery.observe_cached(app, labels) {
+        // The gate's copy gets a secret from the provider only through this delivery's read.
+        let is_read_for_others =
+            id == DeliveryId::ClientSecret && app.login_mode == LoginMode::Platform;
+        if may_rest
+            && !is_read_for_others
+            && let Some(snapshot) = delivery.observe_cached(app, labels)
+        {
             let planned = Planned::new(snapshot, None);
             if planned.plan.steps.is_empty() && planned.plan.outcome.is_success() {
                 return Ok(planned);
@@ -416,5 +422,6 @@ fn is_repair(step: &Step) -> bool {
             | Step::ReplaceCopy(_)
             | Step::AddToAccount(_)
             | Step::RestartConsumers(_)
+            | Step::Client(ClientWrite::Renew { .. })
     )
 }

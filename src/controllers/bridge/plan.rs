@@ -58,14 +58,20 @@ pub enum NamespaceState {
     NotAllowed,
 }
 
-/// The state of the app's client in Dex. Each `redirect` is the URI that the client should have.
+/// The state of the app's client. Each `redirect` is the URI that the client should have.
 pub enum ClientState {
     /// The client is as it should be, or the app is not to get one.
     UpToDate,
     Missing {
         redirect: String,
+        /// Whether it gets the secret that a copy holds, and not a new one.
+        is_restored: bool,
     },
-    WrongRedirect {
+    RenewalDue {
+        redirect: String,
+    },
+    /// Somebody has changed its redirect URIs or another setting, or the app has moved.
+    Drifted {
         redirect: String,
     },
     /// The client exists, but may not redirect to the app's host, for this reason.
@@ -110,11 +116,12 @@ pub struct CopyUpdate {
     pub set_restart_token: bool,
 }
 
-/// A write to the app's client in Dex.
+/// A write to the app's client.
 #[derive(Debug, PartialEq, Eq)]
 pub enum ClientWrite {
-    Create { redirect: String },
-    SetRedirect { redirect: String },
+    Create { redirect: String, is_restored: bool },
+    Renew { redirect: String },
+    Repair { redirect: String },
     Delete,
 }
 
@@ -128,19 +135,19 @@ impl RuntimeState {
         self.target.iter().filter(|copy| copy.is_ours()).chain(&self.earlier)
     }
 
-    /// Returns the copy from which a client that Dex has lost can be restored.
+    /// Returns the copy from which a client that the provider has lost can be restored.
     pub fn issued_in_namespace(&self) -> Option<&SecretCopy> {
         self.in_namespace().find(|copy| copy.issued)
     }
 
-    /// Returns the app's copies that hold the secret of a client in Dex.
+    /// Returns the app's copies that hold the secret of a client.
     fn issued_copies(&self) -> Vec<&SecretCopy> {
         self.own_copies().filter(|copy| copy.records_client()).collect()
     }
 }
 
 impl Snapshot {
-    /// Whether the value to write is the secret of a client in Dex.
+    /// Whether the value to write is the secret of a client.
     pub fn is_issued(&self) -> bool {
         self.delivery.has_client_secret() && self.app.login_mode == LoginMode::Platform
     }
@@ -203,9 +210,13 @@ fn deliver(snapshot: &Snapshot, steps: &mut Vec<Step>) -> Result<Outcome, Outcom
     end_platform_sign_on(snapshot, runtime, steps)?;
 
     let target = writes_to_target(snapshot, runtime);
-    // Each cluster of a fleet would draw its own secret, so Dex must first settle on one.
+    // Each cluster of a fleet would draw its own secret, so the provider must first settle on one.
     if snapshot.placement == Placement::Here && target.is_ok() && lacks_client(snapshot) {
         sync_client(&snapshot.client, steps);
+        return Ok(Outcome::Pending);
+    }
+    if let Some(renewal) = renewal(snapshot, runtime)? {
+        steps.push(Step::Client(renewal));
         return Ok(Outcome::Pending);
     }
     let is_replaced =
@@ -308,7 +319,19 @@ fn end_platform_sign_on(
     Ok(())
 }
 
-fn lacks_client(snapshot: &Snapshot) -> bool {
+/// Returns the renewal to make now. It waits until the copies hold the present secret, because only
+/// that one can outlive it.
+fn renewal(snapshot: &Snapshot, runtime: &RuntimeState) -> Result<Option<ClientWrite>, Outcome> {
+    let ClientState::RenewalDue { redirect } = &snapshot.client else { return Ok(None) };
+    let copies: Vec<_> = runtime.in_namespace().collect();
+    if copies.iter().any(|copy| copy.immutable) {
+        return Err(Outcome::CopyImmutable);
+    }
+    let are_current = !copies.is_empty() && copies.iter().all(|copy| is_delivered(copy, snapshot));
+    Ok(are_current.then(|| ClientWrite::Renew { redirect: redirect.clone() }))
+}
+
+pub fn lacks_client(snapshot: &Snapshot) -> bool {
     matches!(snapshot.client, ClientState::Missing { .. })
 }
 
@@ -327,7 +350,7 @@ fn has_changed_to_byo(snapshot: &Snapshot, runtime: &RuntimeState) -> bool {
         && has_client(snapshot, runtime)
 }
 
-/// Whether Dex or a copy shows that an app which needs no client has one.
+/// Whether the provider or a copy shows that an app which needs no client has one.
 fn has_client(snapshot: &Snapshot, runtime: &RuntimeState) -> bool {
     matches!(snapshot.client, ClientState::Unwanted) || !runtime.issued_copies().is_empty()
 }
@@ -348,11 +371,14 @@ fn leave_alone(snapshot: &Snapshot, steps: &mut Vec<Step>) -> Outcome {
 
 fn sync_client(client: &ClientState, steps: &mut Vec<Step>) {
     let write = match client {
-        ClientState::UpToDate | ClientState::RedirectRefused(_) | ClientState::Unwanted => return,
-        ClientState::Missing { redirect } => ClientWrite::Create { redirect: redirect.clone() },
-        ClientState::WrongRedirect { redirect } => {
-            ClientWrite::SetRedirect { redirect: redirect.clone() }
+        ClientState::UpToDate
+        | ClientState::RenewalDue { .. }
+        | ClientState::RedirectRefused(_)
+        | ClientState::Unwanted => return,
+        ClientState::Missing { redirect, is_restored } => {
+            ClientWrite::Create { redirect: redirect.clone(), is_restored: *is_restored }
         }
+        ClientState::Drifted { redirect } => ClientWrite::Repair { redirect: redirect.clone() },
     };
     steps.push(Step::Client(write));
 }

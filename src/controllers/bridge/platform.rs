@@ -1,132 +1,46 @@
-//! Platform sign-on, under which an app's secret is that of a client that the bridge keeps in Dex.
+//! Platform sign-on, under which an app's secret is that of a client that the bridge keeps in an
+//! identity provider.
 //!
 //! The copy is written first, with the annotation [`ISSUED`](copy::ISSUED), and only then the
 //! client. So the copy also records that there may be a client to delete, and if either of the two
-//! is lost, it is restored from the other. A client also names its owner, in its logo's URL, so
-//! that the sweep can tell whose it is when both the app and the copy are gone.
+//! is lost, it is restored from the other. A client also names its [owner](owners), so that the sweep
+//! can tell whose it is when both the app and the copy are gone.
 //!
-//! In a fleet the client is written first, because all clusters must get the same secret.
+//! In a fleet the client is written first, because all clusters must get the same secret. For the
+//! same reason a renewal changes only the client, which records it, and the copies follow.
 
-use std::collections::{BTreeSet, HashMap};
+mod owners;
+mod provider;
 
 use anyhow::Context;
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use hostmark_webhook::{Labels, names};
-use k8s_openapi::api::core::v1::Namespace;
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use secrecy::ExposeSecret;
+use hostmark_webhook::{Labels, Namespaces};
+use jiff::Timestamp;
+use secrecy::{ExposeSecret, SecretString};
+use tokio::time::Instant;
 
+pub use self::{
+    owners::{ListedClients, client_id},
+    provider::Platform,
+};
 use super::{
     app::{App, LoginMode},
     copy::{self, CopyOwnership, SecretCopy},
     observe::DeliveryReconciler,
     pass::AppReconciler,
     plan::{ClientState, ClientWrite, NamespaceState, RuntimeState},
-    source::SecretValue,
-    status::{Outcome, PROVIDER_UNREACHABLE},
+    source::{Digest, SecretValue},
+    status::{Outcome, PROVIDER_REFUSED, PROVIDER_UNREACHABLE},
 };
 use crate::{
-    cluster::{Cluster, Error, Metadata},
-    idp::dex,
-    reconcile::{InstallationName, Key, Owner},
+    cluster::{Error, Metadata},
+    idp::{self, Client, Credentials, Fingerprint, Registration},
+    reconcile::Wake,
 };
 
-/// The name of the identity provider in the descriptions of planned writes.
-pub const PROVIDER: &str = "Dex";
-
-/// The settings of platform sign-on.
-pub struct Platform {
-    pub dex: dex::Config,
-}
-
-/// The state of an app's client in Dex, and the secret that it has or is to get.
+/// The state of an app's client, and the secret that it has or is to get.
 pub struct ObservedClient {
     pub state: ClientState,
     pub secret: SecretValue,
-}
-
-/// Returns the id of an app's client.
-pub fn client_id(installation: &InstallationName, app: &Key) -> String {
-    let Key { tenant, name, namespace, kind } = app;
-    names::platform_client_id([installation.as_str(), tenant, namespace, kind, name])
-}
-
-/// Whether `id` has the form that [`client_id`] gives, for any installation.
-fn is_client_id(id: &str) -> bool {
-    let hash = id.strip_prefix("hostmark-");
-    hash.is_some_and(|hash| hash.len() == 32 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
-}
-
-/// Returns the uid of `kube-system`, by which Kubernetes tools tell clusters apart. It is empty for
-/// a cluster without that namespace.
-async fn cluster_uid(cluster: &Cluster) -> Result<String, Error> {
-    let namespace = cluster.all::<Namespace>().get("kube-system").await?;
-    Ok(namespace.as_ref().map(Metadata::uid).unwrap_or_default().to_owned())
-}
-
-/// Returns the URL of Dex's own logo, with the runtime cluster's uid and the owner record as its
-/// fragment. Dex's `ent` storage demands a logo of every client, and Dex has no other field that
-/// could hold them.
-fn logo_url(dex: &dex::Config, runtime_uid: &str, owner: &Owner) -> String {
-    let (_, record) = owner.annotation();
-    let issuer = dex.issuer_url.trim_end_matches('/');
-    let record = utf8_percent_encode(&record, NON_ALPHANUMERIC);
-    format!("{issuer}/theme/logo.png#{runtime_uid}:{record}")
-}
-
-/// Reads the runtime cluster's uid and the owner record of a client. They count only if the
-/// client's id follows from the record.
-fn recorded_owner(client: &dex::ClientInfo) -> Option<(&str, Owner)> {
-    let (_, fragment) = client.logo_url.split_once('#')?;
-    let (runtime_uid, record) = fragment.split_once(':')?;
-    let owner: Owner =
-        serde_json::from_str(&percent_decode_str(record).decode_utf8().ok()?).ok()?;
-    (client_id(&owner.installation, &owner.key) == client.id).then_some((runtime_uid, owner))
-}
-
-/// The clients in Dex that hostmark has made, less those that are known to be another
-/// installation's.
-#[derive(Default)]
-pub struct ListedClients {
-    /// The apps, existing or not, for which this installation has made a client.
-    pub owners: BTreeSet<Key>,
-    /// The ids of the clients that belong to none of the known apps, and that have no owner record
-    /// or were made under this installation's name for another runtime cluster.
-    pub unclaimed: Vec<String>,
-}
-
-impl ListedClients {
-    /// Returns `None` if this Dex cannot list its clients.
-    pub async fn list(
-        dex: &dex::Config,
-        installation: &InstallationName,
-        runtime: Option<&Cluster>,
-        known_apps: impl Iterator<Item = &Key>,
-    ) -> anyhow::Result<Option<Self>> {
-        let by_id: HashMap<_, _> =
-            known_apps.map(|app| (client_id(installation, app), app)).collect();
-        let Some(clients) = dex.list().await? else { return Ok(None) };
-        // Two clusters that share a Dex often share the default name of the installation too.
-        let mut own_uid = None;
-        if let Some(runtime) = runtime {
-            own_uid = Some(cluster_uid(runtime).await?).filter(|uid| !uid.is_empty());
-        }
-        let mut listed = Self::default();
-        for client in clients.iter().filter(|client| is_client_id(&client.id)) {
-            if let Some(app) = by_id.get(&client.id) {
-                listed.owners.insert(Key::clone(app));
-                continue;
-            }
-            match recorded_owner(client) {
-                Some((_, owner)) if owner.installation != *installation => {}
-                Some((uid, owner)) if Some(uid) == own_uid.as_deref() => {
-                    listed.owners.insert(owner.key);
-                }
-                _ => listed.unclaimed.push(client.id.clone()),
-            }
-        }
-        Ok(Some(listed))
-    }
 }
 
 impl AppReconciler<'_> {
@@ -138,11 +52,24 @@ impl AppReconciler<'_> {
     /// are computed like its stamps, which a tenant can write while the webhook is not called.
     pub fn platform_issuer_and_client(&self) -> Option<(String, String)> {
         let platform = self.reconciler.platform.as_ref()?;
-        Some((platform.dex.issuer_url.to_string(), self.client_id()))
+        Some((platform.issuer_url.clone(), self.client_id()))
     }
 
-    /// Reads the app's client from Dex. `labels` are those of its Namespace, and `issued` reads the
-    /// secret that a lost client had. The inner error is a fault to report in the condition, while the
+    /// Returns the digest of the client's secret and its state, if the caches know enough.
+    pub fn cached_client(&self, app: &App) -> Option<(Digest, ClientState)> {
+        let platform = self.reconciler.platform.as_ref().filter(|_| app.wants_copy())?;
+        let client = platform.cached(&self.client_id())?;
+        let namespaces = &self.shard.namespaces;
+        let labels = if namespaces.keys.is_empty() {
+            Labels::default()
+        } else {
+            namespaces.labels_of(&self.key.namespace)?
+        };
+        Some((client.secret.fingerprint?.into(), self.state_of(&client, app, &labels)))
+    }
+
+    /// Reads the app's client. `labels` are those of its Namespace, and `issued` reads the secret
+    /// that a lost client had. The inner error is a fault to report in the condition, while the
     /// outer one fails the reconcile.
     pub async fn observe_client(
         &self,
@@ -152,28 +79,46 @@ impl AppReconciler<'_> {
         issued: impl Future<Output = Result<Option<SecretValue>, Error>>,
     ) -> Result<Result<ObservedClient, Outcome>, Error> {
         self.reconciler.client_owners.lock().insert(self.key.clone());
-        let client = match platform.dex.get(&self.client_id()).await {
-            Ok(client) => client,
-            Err(error) => return Ok(Err(self.provider_fault(&error))),
+        match platform.get(&self.client_id()).await {
+            Err(error) => return Ok(Err(self.provider_fault(&error.into()))),
+            Ok(Some(Credentials { client, .. })) if client.is_foreign => {
+                return Ok(Err(Outcome::ClientIdTaken(client.client_id)));
+            }
+            Ok(Some(Credentials { client, secret })) => {
+                let state = self.state_of(&client, app, labels);
+                return Ok(Ok(ObservedClient { state, secret: value_of(&secret) }));
+            }
+            Ok(None) => {}
+        }
+        let redirect = match self.redirect(app, labels, |_| false) {
+            Ok(redirect) => redirect,
+            Err(fault) => return Ok(Err(fault)),
         };
-        let Some(client) = client else {
-            let redirect = match self.redirect(app, labels, |_| false) {
-                Ok(redirect) => redirect,
-                Err(fault) => return Ok(Err(fault)),
-            };
-            let secret = match issued.await? {
-                Some(secret) => secret,
-                None => random_secret()?,
-            };
-            return Ok(Ok(ObservedClient { state: ClientState::Missing { redirect }, secret }));
+        let restored = issued.await?;
+        let state = ClientState::Missing { redirect, is_restored: restored.is_some() };
+        let secret = match restored {
+            Some(secret) => secret,
+            None => value_of(&idp::random_secret().map_err(|it| Error::Internal(it.to_string()))?),
         };
+        Ok(Ok(ObservedClient { state, secret }))
+    }
+
+    fn state_of(&self, client: &Client, app: &App, labels: &Labels) -> ClientState {
         let is_registered = |uri: &str| client.redirect_uris.iter().any(|own| own == uri);
-        let state = match self.redirect(app, labels, is_registered) {
-            Ok(redirect) if client.redirect_uris == [redirect.as_str()] => ClientState::UpToDate,
-            Ok(redirect) => ClientState::WrongRedirect { redirect },
+        match self.redirect(app, labels, is_registered) {
+            // This comes first, so that a repair which keeps failing does not let the secret expire.
+            Ok(redirect) if self.is_due(client, app) => ClientState::RenewalDue { redirect },
+            Ok(redirect) if has_drifted(client, &redirect) => ClientState::Drifted { redirect },
+            Ok(_) => ClientState::UpToDate,
             Err(fault) => ClientState::RedirectRefused(fault),
-        };
-        Ok(Ok(ObservedClient { state, secret: client.secret.into_bytes().into() }))
+        }
+    }
+
+    /// Whether the client has a secret that must be renewed.
+    fn is_due(&self, Client { secret, .. }: &Client, app: &App) -> bool {
+        let (request, period) =
+            (app.renewal_request.as_deref(), self.controller.config.renewal_period());
+        secret.fingerprint.is_some() && secret.is_due(request, period, Timestamp::now())
     }
 
     /// Whether an app that has left platform sign-on still has a client, although its copy does not
@@ -189,69 +134,125 @@ impl AppReconciler<'_> {
         {
             return false;
         }
-        match platform.dex.get(&self.client_id()).await {
+        match platform.get_own(&self.client_id()).await {
             Ok(client) => client.is_some(),
-            // An outage of Dex must hold up only the apps that are known to have used it.
+            // An outage of the provider must hold up only the apps that are known to have used it.
             Err(_) => {
-                condition.reason == PROVIDER_UNREACHABLE
+                [PROVIDER_UNREACHABLE, PROVIDER_REFUSED].contains(&&*condition.reason)
                     || self.reconciler.client_owners.lock().contains(self.key)
             }
         }
     }
 
-    /// Makes one write to Dex. It does nothing if platform sign-on is not configured.
+    /// Makes one write to the client, whose `secret` is the one that the plan was made for. It does
+    /// nothing if platform sign-on is not configured.
     pub async fn write_client(
         &self,
         write: &ClientWrite,
+        app: &App,
         secret: Option<&SecretValue>,
     ) -> Result<(), Outcome> {
-        let Some(Platform { dex, .. }) = &self.reconciler.platform else { return Ok(()) };
-        self.send_to_dex(dex, write, secret).await.map_err(|error| self.provider_fault(&error))
+        let Some(platform) = &self.reconciler.platform else { return Ok(()) };
+        let _lock = platform.locks.lock(self.key.clone()).await;
+        Box::pin(self.send(platform, write, app, secret)).await.map_err(|error| {
+            platform.doubt(&self.client_id());
+            self.provider_fault(&error)
+        })
     }
 
-    async fn send_to_dex(
+    async fn send(
         &self,
-        dex: &dex::Config,
+        platform: &Platform,
         write: &ClientWrite,
+        app: &App,
         secret: Option<&SecretValue>,
     ) -> anyhow::Result<()> {
         self.tenant_cluster.ensure_leader()?;
-        let id = self.client_id();
-        let owner = self.controller.installation.owner(self.key);
-        let logo_url = async || {
-            anyhow::Ok(logo_url(
-                dex,
-                &cluster_uid(self.reconciler.identifying_cluster()).await?,
-                &owner,
-            ))
-        };
+        let (id, api) = (self.client_id(), &platform.api);
+        let secret = || secret.map(ExposeSecret::expose_secret).context("there is no secret");
+        let unfit = |why: &str| Err(idp::Error::Unfit(platform.product(), why.to_owned()).into());
         match write {
-            ClientWrite::Create { redirect } => {
-                let secret = secret.context("there is no secret for the client")?;
-                let client = dex::Client {
-                    id: id.clone(),
-                    secret: str::from_utf8(secret.expose_secret())?.to_owned(),
-                    redirect_uris: vec![redirect.clone()],
-                    name: self.key.name.to_string(),
-                    logo_url: logo_url().await?,
-                };
-                let created = dex.create(client).await;
-                // The reconcile for another cluster of a fleet may have been faster.
-                let may_race = created.is_err() && self.reconciler.fleet.is_configured;
-                if may_race && dex.get(&id).await?.is_some() { Ok(()) } else { created }
+            ClientWrite::Create { redirect, is_restored } => {
+                let wanted = self.registration(redirect, (!is_restored).then_some(app)).await?;
+                match api.create(&wanted, &str::from_utf8(secret()?)?.into()).await {
+                    Ok(created) => platform.enter(&id, Some(created.client), Instant::now()),
+                    Err(error) => {
+                        // The reconcile for another cluster of a fleet may have been faster.
+                        let may_race = self.reconciler.fleet.is_configured;
+                        if !may_race || platform.get_own(&id).await?.is_none() {
+                            return Err(error.into());
+                        }
+                    }
+                }
             }
-            ClientWrite::SetRedirect { redirect } => {
-                dex.set_redirect(&id, redirect, logo_url().await?).await
+            ClientWrite::Repair { redirect } => {
+                let client = platform.get_own(&id).await?.context("the client has vanished")?;
+                api.update(&client, &self.registration(redirect, None).await?).await?;
+                if platform.get_own(&id).await?.is_some_and(|it| has_drifted(&it, redirect)) {
+                    return unfit("undoes a repair of the client; check its client policies");
+                }
             }
-            ClientWrite::Delete => self.reconciler.delete_client(self.key).await,
+            ClientWrite::Renew { redirect } => {
+                // Another cluster's reconcile may have renewed it, and a second renewal would end
+                // the secret that is in use.
+                let old = Some(Fingerprint::of(secret()?));
+                let client = platform.get_own(&id).await?.filter(|it| it.secret.fingerprint == old);
+                let Some(client) = client else { return Ok(()) };
+                let wanted = self.registration(redirect, Some(app)).await?;
+                let renewed = api.renew(&client, &wanted).await?.client;
+                tracing::info!(instance = %self.key, "renewed the client's secret");
+                if self.is_due(&renewed, app) {
+                    return unfit(
+                        "issues secrets that are already due for renewal; check its clock",
+                    );
+                }
+                platform.enter(&id, Some(renewed), Instant::now());
+                self.shard.enqueue(self.key, Wake::Now);
+            }
+            ClientWrite::Delete => self.reconciler.delete_client(self.key).await?,
         }
+        Ok(())
     }
 
-    /// Logs a failed call to Dex for administrators, and returns what the tenant is told of it.
-    fn provider_fault(&self, error: &anyhow::Error) -> Outcome {
-        tracing::warn!(instance = %self.key, "a call to Dex failed: {error:#}");
-        Outcome::ProviderUnreachable
+    /// Describes the app's client. `issued_for` is the app, if the client gets a new secret.
+    async fn registration(
+        &self,
+        redirect: &str,
+        issued_for: Option<&App>,
+    ) -> Result<Registration, Error> {
+        let owner = self.controller.installation.owner(self.key);
+        let has_period = self.controller.config.renewal_period().is_some();
+        Ok(Registration {
+            client_id: self.client_id(),
+            name: self.key.name.to_string(),
+            redirect_uris: vec![redirect.to_owned()],
+            confidential: true,
+            scopes: None,
+            record: owners::record(self.reconciler.identifying_cluster(), &owner).await?,
+            renewal_request: issued_for
+                .and_then(|app| app.renewal_request.as_deref())
+                .map(Into::into),
+            issued_at: (has_period && issued_for.is_some()).then(Timestamp::now),
+        })
     }
+
+    /// Logs a failed call for administrators, and returns what the tenant is told of it.
+    fn provider_fault(&self, error: &anyhow::Error) -> Outcome {
+        let product = self.reconciler.product();
+        tracing::warn!(instance = %self.key, "a call to {product} failed: {error:#}");
+        match error.downcast_ref::<idp::Error>() {
+            Some(refusal) if !refusal.may_pass() => Outcome::ProviderRefused(refusal.to_string()),
+            _ => Outcome::ProviderUnreachable,
+        }
+    }
+}
+
+fn has_drifted(client: &Client, redirect: &str) -> bool {
+    client.redirect_uris != [redirect] || client.is_altered || client.confidential == Some(false)
+}
+
+fn value_of(secret: &SecretString) -> SecretValue {
+    secret.expose_secret().as_bytes().to_vec().into()
 }
 
 impl DeliveryReconciler<'_> {
@@ -278,7 +279,7 @@ impl DeliveryReconciler<'_> {
     }
 
     /// Returns the value of a copy, but only if the bridge generated it. A tenant's own secret
-    /// must never reach Dex.
+    /// must never reach the provider.
     async fn read_issued(&self, copy: &SecretCopy) -> Result<Option<SecretValue>, Error> {
         if !copy.issued || !copy.is_ours() {
             return Ok(None);
@@ -287,14 +288,7 @@ impl DeliveryReconciler<'_> {
         let secret = secret
             .filter(|secret| secret.resource_version() == copy.resource_version)
             .ok_or(Error::StaleCache)?;
-        let dex_accepts = |value: &&[u8]| !value.is_empty() && str::from_utf8(value).is_ok();
-        Ok(copy::value_of(&secret).filter(dex_accepts).map(|value| value.to_vec().into()))
+        let is_text = |value: &&[u8]| !value.is_empty() && str::from_utf8(value).is_ok();
+        Ok(copy::value_of(&secret).filter(is_text).map(|value| value.to_vec().into()))
     }
-}
-
-fn random_secret() -> Result<SecretValue, Error> {
-    let mut bytes = [0; 32];
-    let filled = hostmark_certs::provider().secure_random.fill(&mut bytes);
-    filled.map_err(|_| Error::Internal("the system has no randomness".to_owned()))?;
-    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes).into_bytes().into())
 }

@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use futures::future::OptionFuture;
 use parking_lot::{Mutex, RwLock};
 use tokio::time::{Instant, sleep};
 
@@ -29,8 +30,8 @@ pub struct Reconciler<'a> {
     pub platform: Option<Platform>,
     pub context: Context,
     pub fleet: Arc<Fleet>,
-    /// The apps that this process knows to have a client in Dex. The sweep needs them because not
-    /// every Dex can list its clients.
+    /// The apps that this process knows to have a client. The sweep needs them because not every
+    /// provider can list its clients.
     pub client_owners: Mutex<BTreeSet<Key>>,
     pub writes: WriteTracker,
     /// The references are weak, so that a shard's caches are freed when kcp removes the shard.
@@ -112,10 +113,18 @@ impl<'a> Reconciler<'a> {
 
     async fn resync(&self) {
         let interval = if self.platform.is_some() { self.controller.poll_interval } else { RESYNC };
+        let poll = || OptionFuture::from(self.platform.as_ref().map(Platform::poll));
+        poll().await;
         loop {
             sleep(interval).await;
+            poll().await;
             self.enqueue_all();
         }
+    }
+
+    /// Names the identity provider in logs and in the descriptions of planned writes.
+    pub fn product(&self) -> &'static str {
+        self.platform.as_ref().map_or("the identity provider", Platform::product)
     }
 
     /// Reconciles an app from its shard's queue.
@@ -186,7 +195,7 @@ impl<'a> Reconciler<'a> {
         action_after(&results, cluster)
     }
 
-    /// Returns the cluster whose uid this installation's clients in Dex record. With a fleet, that
+    /// Returns the cluster whose uid this installation's clients record. With a fleet, that
     /// is the home cluster.
     pub fn identifying_cluster(&self) -> &Cluster {
         &self.context.clusters.runtime

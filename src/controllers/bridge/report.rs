@@ -5,7 +5,7 @@ use tokio::time::Instant;
 
 use super::{
     CONDITION, DELIVERED, ENFORCED,
-    app::App,
+    app::{App, LoginMode},
     delivery::DeliveryId,
     fleet::RuntimeCluster,
     gate::PENDING,
@@ -73,6 +73,12 @@ impl AppReconciler<'_> {
         let is_stored =
             |wanted: &Condition| stored.is_some_and(|it| it.matches(wanted, app.generation));
 
+        if let Some(platform) = &self.reconciler.platform
+            && app.login_mode == LoginMode::Platform
+            && results.has_client_secret()
+        {
+            wanted.message += &platform.note_on_renewal(&self.client_id());
+        }
         let readers = &self.shard.key_readers;
         if readers.older_than(self.key, app).is_some() && results.has_client_secret() {
             let stays = readers.is_settled(self.key) && (stored.is_none() || is_stored(&wanted));

@@ -262,7 +262,8 @@ impl Shard {
         self.enqueue(&Key::prefix(tenant, ""), Wake::Now);
     }
 
-    fn enqueue(&self, prefix: &Key, wake: Wake) {
+    /// Queues the apps that have the tenant and the name of `prefix`, on every cluster.
+    pub fn enqueue(&self, prefix: &Key, wake: Wake) {
         for (key, app) in self.apps_from(prefix) {
             self.push(&key, &app, wake);
         }

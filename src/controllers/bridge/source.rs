@@ -7,7 +7,7 @@ use secrecy::SecretSlice;
 use sha2::{Digest as _, Sha256};
 
 use super::{BridgeController, app::App, config::SourceConfig, status::Outcome};
-use crate::{cluster::Metadata, reconcile::Key};
+use crate::{cluster::Metadata, idp::Fingerprint, reconcile::Key};
 
 /// The most data keys of one source Secret that are cached.
 const CACHED_KEYS: usize = 1024;
@@ -33,6 +33,12 @@ impl Digest {
             hasher.update(part);
         }
         Self(hasher.finalize().into())
+    }
+}
+
+impl From<Fingerprint> for Digest {
+    fn from(fingerprint: Fingerprint) -> Self {
+        Self(fingerprint.0)
     }
 }
 

@@ -24,8 +24,10 @@ pub const ASK: &str = "ask an administrator to";
 const SAME_SECRET: &str = "so both get the same client secret";
 /// The note that one installation appends to a message, to see whether another removes it.
 pub const ASKING: &str = " (hostmark is checking whether another installation serves this app)";
-/// The reason of an app whose client in Dex could not be read or written.
+/// The reason of an app whose client could not be read or written.
 pub const PROVIDER_UNREACHABLE: &str = "ProviderUnreachable";
+/// The same, if the provider has said why.
+pub const PROVIDER_REFUSED: &str = "ProviderRefused";
 
 /// How a reconcile ended. [`Outcome::condition`] has the meaning and the cure of each.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,6 +56,10 @@ pub enum Outcome {
     UnknownMode,
     HostNotValid,
     ProviderUnreachable,
+    /// The provider has refused a call, with this cause and cure.
+    ProviderRefused(String),
+    /// A client that hostmark did not make has this id, which is the app's.
+    ClientIdTaken(String),
     SourceMissing,
     SourceForbidden,
     ClaimNotAccepted,
@@ -143,6 +149,7 @@ impl Outcome {
                 | Self::SourceForbidden
                 | Self::NameConflict { .. }
                 | Self::ProviderUnreachable
+                | Self::ProviderRefused(_)
                 | Self::CopyImmutable
                 | Self::NamespaceNotAllowed
                 | Self::RuntimeUnreachable(_)
@@ -242,6 +249,14 @@ impl Outcome {
                 format!(
                     "a call to the platform's identity provider failed; \
                      hostmark keeps trying, and if this lasts, {ASK} check its log"
+                ),
+            ),
+            Self::ProviderRefused(why) => (PROVIDER_REFUSED, format!("{why}; hostmark keeps trying")),
+            Self::ClientIdTaken(id) => (
+                "ClientIDTaken",
+                format!(
+                    "the identity provider has a client {id} that hostmark did not make, and \
+                     leaves alone; {ASK} delete it, or give the app another name"
                 ),
             ),
             Self::SourceMissing => {

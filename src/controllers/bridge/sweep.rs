@@ -1,4 +1,4 @@
-//! Deletes orphaned copies and clients in Dex, which remain when somebody removes an app's
+//! Deletes orphaned copies and clients, which remain when somebody removes an app's
 //! finalizer by force, or when a kind loses its `secrets`.
 
 use std::sync::Arc;
@@ -56,7 +56,7 @@ impl Reconciler<'_> {
             sleep(clients.interval()).await;
             for owner in clients.due(self.unwanted_clients().await, Instant::now()) {
                 if let Err(error) = self.delete_client_if_unwanted(&owner).await {
-                    tracing::warn!(%owner, "cannot sweep its client in Dex: {error:#}");
+                    tracing::warn!(%owner, "cannot sweep its client in {}: {error:#}", self.product());
                 }
             }
         }
@@ -156,9 +156,9 @@ impl Reconciler<'_> {
         let mut owners = self.client_owners.lock().clone();
         let (installation, runtime) =
             (&self.controller.installation, Some(self.identifying_cluster()));
-        match ListedClients::list(&platform.dex, installation, runtime, known).await {
+        match ListedClients::list(platform, installation, runtime, known).await {
             Ok(listed) => owners.extend(listed.unwrap_or_default().owners),
-            Err(error) => tracing::warn!("cannot list the clients in Dex: {error:#}"),
+            Err(error) => tracing::warn!("{error:#}"),
         }
 
         let is_unwanted = |owner: &Key| {
@@ -182,7 +182,7 @@ impl Reconciler<'_> {
         };
         self.delete_client(owner).await?;
         self.context.metrics.orphans_deleted.inc();
-        tracing::info!(%owner, "swept its client in Dex");
+        tracing::info!(%owner, "swept its client in {}", self.product());
 
         // A copy that has lost its labels is in no cache, but may still name its owner.
         let namespace = self.controller.config.runtime_namespace(owner, self.controller.tenancy);
@@ -201,11 +201,11 @@ impl Reconciler<'_> {
         Ok(())
     }
 
-    /// Deletes an app's client from Dex. It does nothing if platform sign-on is not configured.
+    /// Deletes an app's client. It does nothing if platform sign-on is not configured.
     pub async fn delete_client(&self, owner: &Key) -> anyhow::Result<()> {
         let Some(platform) = &self.platform else { return Ok(()) };
         self.identifying_cluster().ensure_leader()?;
-        platform.dex.delete(&client_id(&self.controller.installation, owner)).await?;
+        platform.delete(&client_id(&self.controller.installation, owner)).await?;
         self.client_owners.lock().remove(owner);
         Ok(())
     }
@@ -238,7 +238,7 @@ impl Reconciler<'_> {
         }
     }
 
-    /// Deletes the client in Dex first, because the copy may be the only record that it exists.
+    /// Deletes the client first, because the copy may be the only record that it exists.
     async fn delete_client_and_copy(
         &self,
         cluster: &RuntimeCluster,

@@ -1,4 +1,4 @@
-//! Makes the writes of a plan, in GitLab and on the home cluster.
+//! Makes the writes of a plan, in the provider and on the home cluster.
 
 use std::collections::BTreeMap;
 
@@ -10,17 +10,18 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::{
-    client::{FINALIZER, RENEW},
+    client::FINALIZER,
     marker::Marker,
     observe::Observed,
     plan::Write,
-    proof::name_to_create,
+    proof::registration,
+    provider::ProviderGuard,
     secret::{CLIENT_ID_KEY, CLIENT_SECRET_KEY, ClientSecret, ISSUED_AT, RENEWING},
     status,
 };
 use crate::{
     cluster::{self, Cluster, Metadata},
-    idp::gitlab::{self, Application, Credentials, GitLab},
+    idp::{self, Client as Application, Credentials, IdentityProvider, RENEW, Registration},
     reconcile::{self, Undone, WriteError, Writes, consumers, record_warning},
 };
 
@@ -34,7 +35,7 @@ pub enum ApplyError {
     #[error(transparent)]
     Undone(#[from] Undone),
     #[error(transparent)]
-    Provider(#[from] gitlab::Error),
+    Provider(#[from] idp::Error),
 }
 
 impl From<WriteError> for ApplyError {
@@ -46,21 +47,22 @@ impl From<WriteError> for ApplyError {
     }
 }
 
-/// Credentials that GitLab has issued, and that the Secret does not hold yet. GitLab reveals them
+/// Credentials that a provider has issued, and that the Secret does not hold yet. It may reveal them
 /// only once, so they stay in memory until they are stored.
 pub struct Unsaved {
     /// The uid of the client that they were issued for.
     pub uid: String,
     credentials: Credentials,
     annotations: [(&'static str, Option<String>); 4],
-    is_recreated: bool,
+    /// The provider's product, if these replace the credentials of an application that is gone.
+    recreated_in: Option<&'static str>,
 }
 
 /// Makes the writes for one client.
 pub struct Applier<'a> {
     pub home: &'a Cluster,
-    /// The client's GitLab, if the caller holds its lock and planned from a fresh listing.
-    pub gitlab: Option<&'a GitLab>,
+    /// The lock on the client's applications, if the caller holds it and planned from a fresh read.
+    pub guard: Option<&'a ProviderGuard<'a>>,
     pub restart_consumers: bool,
     pub writes: Writes<'a>,
     pub unsaved: &'a mut Option<Unsaved>,
@@ -77,6 +79,10 @@ impl<'a> Applier<'a> {
                 Write::AddFinalizer => self.set_finalizer(true).await?,
                 Write::CreateApplication => self.create_application().await?,
                 Write::RenewSecret(application) => self.renew_secret(application).await?,
+                Write::RestoreSecret => self.restore_secret().await?,
+                Write::UpdateApplication(application, _) => {
+                    self.update_application(application).await?;
+                }
                 Write::DeleteApplication(application) => {
                     self.delete_application(application).await?;
                 }
@@ -91,9 +97,18 @@ impl<'a> Applier<'a> {
         Ok(())
     }
 
-    /// Returns the client's GitLab, or refuses a write that was planned from a cached listing.
-    fn gitlab(&self) -> Result<&GitLab, cluster::Error> {
-        self.gitlab.ok_or(cluster::Error::StaleCache)
+    /// Returns the lock, or refuses a write that was planned from a cached listing.
+    fn guard(&self) -> Result<&'a ProviderGuard<'a>, cluster::Error> {
+        self.guard.ok_or(cluster::Error::StaleCache)
+    }
+
+    fn api(&self) -> Result<&'a dyn IdentityProvider, cluster::Error> {
+        Ok(&*self.guard()?.provider.api)
+    }
+
+    fn wanted(&self) -> Result<Registration, cluster::Error> {
+        let Observed { client, owner, .. } = &*self.observed;
+        Ok(registration(client, &Marker::of(owner), self.api()?.abilities()))
     }
 
     async fn set_finalizer(&mut self, present: bool) -> Result<(), WriteError> {
@@ -103,41 +118,60 @@ impl<'a> Applier<'a> {
     }
 
     /// Prepares a request for new credentials. Somebody who keeps deleting or editing the Secret or
-    /// the application would otherwise cause one after the other.
-    fn request_for_credentials(&self) -> reconcile::Write<'a> {
+    /// the application would otherwise cause one after the other. Each `expiry` is a cause of its own.
+    fn request_for_credentials(&self, expiry: Option<Timestamp>) -> reconcile::Write<'a> {
         let Observed { object, client, secret_api, .. } = &*self.observed;
         let secret = secret_api.describe(&client.spec.secret_name);
-        let intent = (object.uid(), &client.renewal_request);
+        let intent = (object.uid(), &client.renewal_request, expiry);
         self.writes.to_other(format_args!("{secret} or its application"), intent).disruptive()
     }
 
     async fn create_application(&mut self) -> Result<(), ApplyError> {
-        let request = self.request_for_credentials();
+        let request = self.request_for_credentials(None);
         request.check(Instant::now())?;
-        let spec = &self.observed.client.spec;
-        let name = name_to_create(spec, &Marker::of(&self.observed.owner));
-        let gitlab = self.gitlab()?;
-        let credentials =
-            gitlab.create(&name, &spec.redirect_uris, &spec.scopes, spec.confidential).await?;
+        let credentials = self.api()?.create(&self.wanted()?, &idp::random_secret()?).await?;
+        self.guard()?.learn(Some(&credentials.client));
         tracing::info!(client = %self.observed.owner.key, "created an application");
-        self.keep(credentials);
+        self.keep(credentials, Some(Timestamp::now()), true)?;
         request.record(true, Instant::now())?;
         Ok(self.store_unsaved().await?)
     }
 
     async fn renew_secret(&mut self, application: &Application) -> Result<(), ApplyError> {
-        let request = self.request_for_credentials();
+        let expiry = application.secret.renew_by().filter(|time| *time <= Timestamp::now());
+        let request = self.request_for_credentials(expiry);
         request.check(Instant::now())?;
         // The annotation lets a renewal be finished after a crash. Writing it also proves that the
-        // Secret can be written, before GitLab revokes the old secret.
+        // Secret can be written, before the provider revokes the old secret.
         if !self.observed.secret.as_ref().is_some_and(|secret| secret.is_renewing) {
             self.mark_renewing().await?;
         }
-        let credentials = self.gitlab()?.renew_secret(application).await?;
+        let credentials = self.api()?.renew(application, &self.wanted()?).await?;
+        if self.api()?.abilities().reads_back {
+            self.guard()?.learn(Some(&credentials.client));
+        }
         tracing::info!(client = %self.observed.owner.key, "renewed the secret");
-        self.keep(credentials);
+        self.keep(credentials, Some(Timestamp::now()), true)?;
         request.record(true, Instant::now())?;
         Ok(self.store_unsaved().await?)
+    }
+
+    async fn restore_secret(&mut self) -> Result<(), ApplyError> {
+        let found = self.api()?.get(&self.wanted()?.client_id).await?;
+        let credentials =
+            found.filter(|it| !it.client.is_foreign).ok_or(cluster::Error::StaleCache)?;
+        let (state, request) = (&credentials.client.secret, &self.observed.client.renewal_request);
+        let is_fulfilled =
+            request.as_ref().is_some_and(|it| state.fulfils(it)) && !state.is_renewing;
+        let issued_at = state.issued_at;
+        self.keep(credentials, issued_at, is_fulfilled)?;
+        Ok(self.store_unsaved().await?)
+    }
+
+    async fn update_application(&self, application: &Application) -> Result<(), ApplyError> {
+        self.api()?.update(application, &self.wanted()?).await?;
+        tracing::info!(client = %self.observed.owner.key, "repaired an application");
+        Ok(self.guard()?.read().await.map(drop)?)
     }
 
     async fn mark_renewing(&mut self) -> Result<(), WriteError> {
@@ -146,29 +180,37 @@ impl<'a> Applier<'a> {
     }
 
     async fn delete_application(&self, application: &Application) -> Result<(), ApplyError> {
-        self.gitlab()?.delete(application).await?;
+        self.api()?.delete(application).await?;
         tracing::info!(client = %self.observed.owner.key, application.id, "deleted an application");
         Ok(())
     }
 
     /// Holds on to new credentials, together with the annotations that must be stored with them.
-    fn keep(&mut self, credentials: Credentials) {
+    /// `fulfils_request` says whether they answer the client's annotation [`RENEW`].
+    fn keep(
+        &mut self,
+        credentials: Credentials,
+        issued_at: Option<Timestamp>,
+        fulfils_request: bool,
+    ) -> Result<(), cluster::Error> {
         let Observed { object, client, secret, .. } = &*self.observed;
         let stored_id = secret.as_ref().and_then(|secret| secret.client_id.as_ref());
         let previous_id = client.status.client_id.as_ref().or(stored_id);
-        let is_recreated = previous_id.is_some_and(|id| *id != credentials.client_id);
+        let is_recreated = previous_id.is_some_and(|id| *id != credentials.client.client_id);
+        let recreated_in = is_recreated.then_some(self.api()?.abilities().product);
         // A client's first credentials need no restart, as no Deployment can hold older ones.
         let is_first = previous_id.is_none() && secret.is_none();
         let needs_restart = self.restart_consumers && !is_first;
 
         let annotations = [
-            (ISSUED_AT, Some(format!("{:.0}", Timestamp::now()))),
-            (RENEW, client.renewal_request.clone()),
+            (ISSUED_AT, issued_at.map(|time| format!("{time:.0}"))),
+            (RENEW, client.renewal_request.clone().filter(|_| fulfils_request)),
             (RENEWING, None),
             (consumers::RESTART_PENDING, needs_restart.then(consumers::token)),
         ];
         let uid = object.uid().to_owned();
-        *self.unsaved = Some(Unsaved { uid, credentials, annotations, is_recreated });
+        *self.unsaved = Some(Unsaved { uid, credentials, annotations, recreated_in });
+        Ok(())
     }
 
     /// Writes the unsaved credentials, if there are any, and keeps them unless that succeeds.
@@ -177,8 +219,8 @@ impl<'a> Applier<'a> {
         let result = self.store(&unsaved).await;
         if result.is_err() {
             *self.unsaved = Some(unsaved);
-        } else if unsaved.is_recreated {
-            record_warning(self.home, &self.observed.object, &status::recreated()).await;
+        } else if let Some(product) = unsaved.recreated_in {
+            record_warning(self.home, &self.observed.object, &status::recreated(product)).await;
         }
         result
     }
@@ -278,7 +320,7 @@ impl<'a> Applier<'a> {
 
 fn secret_data(credentials: &Credentials) -> BTreeMap<String, ByteString> {
     BTreeMap::from([
-        (CLIENT_ID_KEY.to_owned(), ByteString(credentials.client_id.as_str().into())),
+        (CLIENT_ID_KEY.to_owned(), ByteString(credentials.client.client_id.as_str().into())),
         (CLIENT_SECRET_KEY.to_owned(), ByteString(credentials.secret.expose_secret().into())),
     ])
 }

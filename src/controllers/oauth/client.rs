@@ -5,17 +5,16 @@ use kube::core::ApiResource;
 use crate::{
     api::oauth_client::{DeletionPolicy, OAuthClient, Spec, Status},
     cluster::{Metadata, RawObject},
+    idp::RENEW,
     reconcile::{Key, StoredCondition, abridged},
 };
 
 pub const KIND: &str = "OAuthClient.hostmark.dev";
 pub const FINALIZER: &str = "hostmark.dev/oauth-client";
-/// The annotation with which a tenant asks for a new secret. Each new value renews it once.
-pub const RENEW: &str = "hostmark.dev/renew";
 
 /// The type of the condition that says whether the Secret can be used.
 pub const READY: &str = "Ready";
-/// The type of the condition that says whether GitLab has the application as specified.
+/// The type of the condition that says whether the provider has the application as specified.
 pub const SYNCED: &str = "Synced";
 
 pub fn resource() -> ApiResource {

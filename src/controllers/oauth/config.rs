@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::Context;
 use hostmark_webhook::names::is_dns_name;
 use http::Uri;
 use serde::Deserialize;
 
 use crate::{
     api::oauth_client::Spec,
-    idp::Providers,
+    idp::{Providers, Purpose},
     input::{Name, checked_string, parse::duration_from},
 };
 
@@ -72,14 +72,10 @@ impl Config {
         self.grants.iter().flat_map(|grant| &grant.namespaces).map(|name| &**name)
     }
 
-    /// Checks that every grant names a configured GitLab.
+    /// Checks that every grant names a provider that can serve it.
     pub fn check(&self, providers: &Providers) -> anyhow::Result<()> {
         for grant in &self.grants {
-            let provider = &*grant.provider;
-            ensure!(
-                providers.gitlabs().any(|(name, _)| name == provider),
-                "oauth.grants: identityProviders has no gitlab provider named {provider}"
-            );
+            providers.named(&grant.provider, Purpose::OAuthClients).context("oauth.grants")?;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Remembers the deletions that the controller saw begin and could not see through.
 //!
 //! An application without a client may have been retained, or its client may be waiting to be
-//! restored from a backup. Nothing in GitLab or on the cluster tells those from a leak. So only a
+//! restored from a backup. Nothing in the provider or on the cluster tells those from a leak. So only a
 //! client that the watch saw go, while it was waiting for its application to be deleted, leaves an
 //! orphan.
 
@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::client::Client;
 use crate::reconcile::Key;
 
-/// How long GitLab is expected to carry out a create that it did not answer.
+/// How long a provider is expected to carry out a create that it did not answer.
 const LATE_CREATE: Duration = Duration::from_hours(1);
 
 /// Says where a client that is gone may have left an application and a Secret.

@@ -9,13 +9,13 @@ use anyhow::{Result, ensure};
 use super::{
     OAuthController,
     client::{self, KIND},
+    listing::Listing,
     marker::Marker,
-    provider::Listing,
     secret,
 };
 use crate::{
     cluster::Cluster,
-    idp::gitlab::{Application, GitLab},
+    idp::{Client as Application, Purpose},
     reconcile::{Diagnosis, Finding, Key},
 };
 
@@ -36,8 +36,9 @@ async fn describe_ownerless(controller: &OAuthController, home: &Cluster) -> Res
     let OAuthController { config, installation, providers, .. } = controller;
     // The clients are read last, so that one which is being created does not seem to be missing.
     let mut listings = Vec::new();
-    for (name, config) in providers.gitlabs() {
-        listings.push((name, Listing::new(GitLab::new(config.clone())?.list().await?)));
+    for provider in providers.serving(Purpose::OAuthClients) {
+        let api = provider.open()?;
+        listings.push((provider.name(), api.abilities().product, Listing::new(api.list().await?)));
     }
     let secrets = secret::list(home, installation).await?;
     let mut clients = BTreeSet::new();
@@ -62,14 +63,14 @@ async fn describe_ownerless(controller: &OAuthController, home: &Cluster) -> Res
         secrets.iter().filter_map(|(_, secret)| secret.client_id.as_deref()).collect();
 
     let mut lines = Vec::new();
-    for (provider, listing) in &listings {
+    for (provider, product, listing) in &listings {
         for (marker, Application { name, .. }) in listing.proven(|id| stored_ids.contains(id)) {
             if let Some(namespace) = namespaces.get(&marker.namespace_hash)
                 && !in_use.contains(marker)
             {
                 lines.push(format!(
                     "the application {name:?} in {provider} has no OAuthClient in {namespace}; \
-                     unless it was retained or another cluster uses it, delete it in GitLab"
+                     unless it was retained or another cluster uses it, delete it in {product}"
                 ));
             }
         }

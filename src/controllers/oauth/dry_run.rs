@@ -11,9 +11,11 @@ use super::{
     provider::Provider,
     reconciler::Reconciler,
     secret,
-    status::StatusUpdate,
 };
-use crate::reconcile::{PlannedWrite, Verb};
+use crate::{
+    idp::Abilities,
+    reconcile::{PlannedWrite, Verb},
+};
 
 pub async fn planned_writes(reconciler: &Reconciler) -> Result<Vec<PlannedWrite>> {
     let home = reconciler.home();
@@ -39,10 +41,11 @@ pub async fn planned_writes(reconciler: &Reconciler) -> Result<Vec<PlannedWrite>
         let listing = provider.and_then(Provider::latest_listing);
         let plan = reconciler.plan(&key, client, secret.as_ref(), listing.as_ref());
 
+        let abilities = provider.map(|provider| provider.api.abilities());
         for write in &plan.writes {
-            planned.extend(describe(write, &observed, &home.name));
+            planned.extend(describe(write, &observed, abilities, &home.name));
         }
-        if let Some(update) = StatusUpdate::due(&plan.outcome, client, secret.as_ref()) {
+        if let Some(update) = reconciler.status_due(&key, &plan.outcome, client, secret.as_ref()) {
             planned.push(PlannedWrite::status(&home.name, &key, &update.synced));
         }
     }
@@ -57,25 +60,35 @@ pub async fn planned_writes(reconciler: &Reconciler) -> Result<Vec<PlannedWrite>
     Ok(planned)
 }
 
-/// Describes one write of a plan. New credentials take two lines: GitLab's and the Secret's.
-fn describe(write: &Write, observed: &Observed, home: &str) -> Vec<PlannedWrite> {
+/// Describes one write of a plan. New credentials take two lines: the provider's and the Secret's.
+fn describe(
+    write: &Write,
+    observed: &Observed,
+    abilities: Option<&Abilities>,
+    home: &str,
+) -> Vec<PlannedWrite> {
     let Observed { owner, client, secret_api, .. } = observed;
     let secret = secret_api.describe(&client.spec.secret_name);
     let secret_verb = if observed.secret.is_some() { Verb::Change } else { Verb::Create };
-    let in_gitlab = |verb: Verb, name: &str| {
+    let in_provider = |verb: Verb, name: &str| {
         verb.at(client.provider_name(), format_args!("the application {name:?}"))
     };
 
     match write {
         Write::AddFinalizer => vec![PlannedWrite::finalizer(home, &owner.key, true)],
         Write::CreateApplication => {
-            let name = name_to_create(&client.spec, &Marker::of(owner));
-            vec![in_gitlab(Verb::Create, &name), secret_verb.at(home, secret)]
+            let name = abilities.map(|it| name_to_create(&client.spec, &Marker::of(owner), it));
+            let name = name.unwrap_or_default();
+            vec![in_provider(Verb::Create, &name), secret_verb.at(home, secret)]
         }
         Write::RenewSecret(application) => {
-            vec![in_gitlab(Verb::Change, &application.name), secret_verb.at(home, secret)]
+            vec![in_provider(Verb::Change, &application.name), secret_verb.at(home, secret)]
         }
-        Write::DeleteApplication(application) => vec![in_gitlab(Verb::Delete, &application.name)],
+        Write::RestoreSecret => vec![secret_verb.at(home, secret)],
+        Write::UpdateApplication(application, _) => {
+            vec![in_provider(Verb::Change, &application.name)]
+        }
+        Write::DeleteApplication(application) => vec![in_provider(Verb::Delete, &application.name)],
         Write::RestoreOwnership => vec![Verb::Change.at(home, format_args!("{secret}: its marks"))],
         Write::RestartConsumers => {
             vec![Verb::Change.at(home, format_args!("the Deployments that read {secret}: restart"))]

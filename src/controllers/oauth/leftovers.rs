@@ -9,17 +9,14 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::{
     client::{self, Client},
+    listing::Listing,
     marker::Marker,
     proof::Evidence,
-    provider::Listing,
     secret::ClientSecret,
 };
 use crate::{
     cluster::{Api, Cluster},
-    idp::{
-        Providers,
-        gitlab::{Application, GitLab},
-    },
+    idp::{Client as Application, IdentityProvider, Providers, Purpose},
     reconcile::{InstallationName, Key, Leftover, PlannedWrite, Verb},
 };
 
@@ -32,10 +29,10 @@ pub struct ClientLeftover {
     pub secret: Option<ClientSecret>,
 }
 
-/// A client's leftover, with the GitLab in which `release` deletes it.
+/// A client's leftover, with the provider in which `release` deletes it.
 struct Releasable {
     owner: Key,
-    gitlab: Arc<GitLab>,
+    api: Arc<dyn IdentityProvider>,
     leftover: ClientLeftover,
 }
 
@@ -46,10 +43,10 @@ pub async fn find(
 ) -> Result<Vec<Box<dyn Leftover>>> {
     let mut clients_by_provider = clients_by_provider(home).await?;
     let mut leftovers: Vec<Box<dyn Leftover>> = Vec::new();
-    for (name, config) in providers.gitlabs() {
-        let Some(clients) = clients_by_provider.remove(name) else { continue };
-        let gitlab = Arc::new(GitLab::new(config.clone())?);
-        let listing = Listing::new(gitlab.list().await?);
+    for provider in providers.serving(Purpose::OAuthClients) {
+        let Some(clients) = clients_by_provider.remove(provider.name()) else { continue };
+        let api = provider.open()?;
+        let listing = Listing::new(api.list().await?);
         for (key, client) in clients {
             let owner = installation.owner(&key);
             let secret_api = home.namespaced::<Secret>(&key.namespace);
@@ -63,8 +60,7 @@ pub async fn find(
                 secret: secret.filter(|secret| secret.is_ours),
             };
             if !leftover.is_empty() {
-                let gitlab = gitlab.clone();
-                leftovers.push(Box::new(Releasable { owner: key, gitlab, leftover }));
+                leftovers.push(Box::new(Releasable { owner: key, api: api.clone(), leftover }));
             }
         }
     }
@@ -94,7 +90,7 @@ impl ClientLeftover {
         self.applications.is_empty() && self.secret.is_none()
     }
 
-    /// Describes the deletions. `provider` is what to call the applications' GitLab.
+    /// Describes the deletions. `provider` is what to call the one that has the applications.
     pub fn describe(&self, provider: &str) -> Vec<PlannedWrite> {
         let mut writes = Vec::new();
         for Application { name, .. } in &self.applications {
@@ -108,10 +104,10 @@ impl ClientLeftover {
     }
 
     /// Deletes the Secret last, because it may be the only record that the rest must go.
-    pub async fn delete(&self, gitlab: &GitLab) -> Result<()> {
+    pub async fn delete(&self, api: &dyn IdentityProvider) -> Result<()> {
         for application in &self.applications {
             self.secret_api.cluster().ensure_leader()?;
-            let deleted = gitlab.delete(application).await;
+            let deleted = api.delete(application).await;
             deleted.with_context(|| format!("cannot delete {:?}", application.name))?;
         }
         if let Some(ClientSecret { uid, resource_version, .. }) = &self.secret {
@@ -134,10 +130,10 @@ impl Leftover for Releasable {
     }
 
     fn planned_writes(&self) -> Vec<PlannedWrite> {
-        self.leftover.describe("GitLab")
+        self.leftover.describe(self.api.abilities().product)
     }
 
     async fn remove(&self) -> Result<()> {
-        self.leftover.delete(&self.gitlab).await
+        self.leftover.delete(&*self.api).await
     }
 }

@@ -10,21 +10,25 @@ use jiff::Timestamp;
 use super::{
     client::Client,
     config::Allowance,
+    listing::Listing,
     marker::Marker,
     proof::{Evidence, name_to_create},
-    provider::{ListResult, Listing},
+    provider::ListResult,
     secret::ClientSecret,
     status::Outcome,
 };
-use crate::{api::oauth_client::Spec, idp::gitlab::Application};
+use crate::{
+    api::oauth_client::Spec,
+    idp::{Abilities, Client as Application},
+};
 
 /// Everything that a plan depends on.
 pub struct Snapshot<'a> {
     pub client: &'a Client,
     pub marker: Marker,
     pub secret: Option<&'a ClientSecret>,
-    /// The applications in the client's provider, or `None` if no such provider is configured.
-    pub listing: Option<&'a ListResult>,
+    /// What the client's provider can do and has, or `None` if no such provider is configured.
+    pub provider: Option<(&'a Abilities, &'a ListResult)>,
     pub allowance: Allowance,
     /// Whether any client's Secret in this client's namespace holds a given client ID.
     pub is_stored_in_namespace: &'a dyn Fn(&str) -> bool,
@@ -42,10 +46,14 @@ pub struct Plan {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Write {
     AddFinalizer,
-    /// Creates the application in GitLab, and stores its credentials in the Secret.
+    /// Creates the application, and stores its credentials in the Secret.
     CreateApplication,
-    /// Has GitLab replace the application's secret, and stores the new one in the Secret.
+    /// Has the provider replace the application's secret, and stores the new one in the Secret.
     RenewSecret(Application),
+    /// Reads the application's secret back, and stores it in the Secret.
+    RestoreSecret,
+    /// Undoes the drift, of which each string describes one field.
+    UpdateApplication(Application, Vec<String>),
     DeleteApplication(Application),
     /// Puts back the Secret's ownership labels and annotation.
     RestoreOwnership,
@@ -59,19 +67,34 @@ impl Plan {
         Self { writes: Vec::new(), outcome }
     }
 
+    /// Returns the differences that the plan repairs, if it does.
+    pub fn drift(&self) -> Option<&[String]> {
+        self.writes.iter().find_map(|write| match write {
+            Write::UpdateApplication(_, differences) => Some(&differences[..]),
+            _ => None,
+        })
+    }
+
     /// Whether the plan must be made again from a fresh listing before it is applied. Only a fresh
-    /// listing justifies a write to GitLab, or shows that nothing is left there to delete.
+    /// listing justifies a write to the provider, or shows that nothing is left there to delete.
     pub fn needs_fresh_listing(&self, client: &Client) -> bool {
         if client.is_terminating && client.cascades_deletion() {
             return !self.writes.is_empty();
         }
-        self.writes.iter().any(Write::goes_to_gitlab)
+        self.writes.iter().any(Write::needs_provider)
     }
 }
 
 impl Write {
-    fn goes_to_gitlab(&self) -> bool {
-        matches!(self, Self::CreateApplication | Self::RenewSecret(_) | Self::DeleteApplication(_))
+    fn needs_provider(&self) -> bool {
+        matches!(
+            self,
+            Self::CreateApplication
+                | Self::RenewSecret(_)
+                | Self::RestoreSecret
+                | Self::UpdateApplication(..)
+                | Self::DeleteApplication(_)
+        )
     }
 }
 
@@ -89,11 +112,11 @@ fn provision(snapshot: &Snapshot<'_>) -> Result<Plan, Outcome> {
     if secret.is_some_and(|secret| !secret.is_ours) {
         return Err(Outcome::SecretConflict);
     }
-    let listing = snapshot.listing()?;
+    let (abilities, listing) = snapshot.provider()?;
     let owned = listing.owned_by(&snapshot.marker, &snapshot.evidence());
     let kept = application_to_keep(&owned, snapshot.stored_client_id());
     if kept.is_none() {
-        check_may_create(snapshot, listing, max_clients)?;
+        check_may_create(snapshot, max_clients)?;
     }
 
     let mut writes = Vec::new();
@@ -103,12 +126,16 @@ fn provision(snapshot: &Snapshot<'_>) -> Result<Plan, Outcome> {
 
     let new_credentials = match kept {
         None => Some(Write::CreateApplication),
+        // This comes first, because a renewal that was cut short may have replaced the secret.
+        Some(kept) if abilities.reads_back && !is_stored(secret, kept) => {
+            Some(Write::RestoreSecret)
+        }
         Some(kept) if needs_renewal(snapshot, kept) => Some(Write::RenewSecret(kept.clone())),
         Some(_) => None,
     };
     let mut needs_restart = secret.is_some_and(|secret| secret.restart_token.is_some());
     if let Some(write) = new_credentials {
-        // GitLab would revoke the old secret, and the new one could not be stored.
+        // The provider would revoke the old secret, and the new one could not be stored.
         if secret.is_some_and(|secret| secret.is_immutable) {
             return Ok(Plan { writes, outcome: Outcome::SecretImmutable });
         }
@@ -128,9 +155,14 @@ fn provision(snapshot: &Snapshot<'_>) -> Result<Plan, Outcome> {
         writes.push(Write::DeleteApplication(duplicate.clone()));
     }
 
-    let drift = drift(&client.spec, &snapshot.marker, kept);
-    let outcome = if drift.is_empty() { Outcome::InSync } else { Outcome::Drifted(drift) };
-    Ok(Plan { writes, outcome })
+    let drift = drift(&client.spec, &snapshot.marker, abilities, kept);
+    if !drift.is_empty() {
+        if !abilities.updates {
+            return Ok(Plan { writes, outcome: Outcome::Drifted(drift) });
+        }
+        writes.push(Write::UpdateApplication(kept.clone(), drift));
+    }
+    Ok(Plan { writes, outcome: Outcome::InSync })
 }
 
 /// Plans for a client that is being deleted. Cleaning up needs no grant.
@@ -140,7 +172,8 @@ fn finalize(snapshot: &Snapshot<'_>) -> Result<Plan, Outcome> {
     }
     let mut writes = Vec::new();
     if snapshot.client.cascades_deletion() {
-        for application in snapshot.listing()?.owned_by(&snapshot.marker, &snapshot.evidence()) {
+        let (_, listing) = snapshot.provider()?;
+        for application in listing.owned_by(&snapshot.marker, &snapshot.evidence()) {
             writes.push(Write::DeleteApplication(application));
         }
         if snapshot.secret.is_some_and(|secret| secret.is_ours) {
@@ -152,10 +185,10 @@ fn finalize(snapshot: &Snapshot<'_>) -> Result<Plan, Outcome> {
 }
 
 impl Snapshot<'_> {
-    fn listing(&self) -> Result<&Listing, Outcome> {
-        match self.listing {
-            Some(Ok(listing)) => Ok(listing),
-            Some(Err(error)) => Err(Outcome::ProviderFailed(error.clone())),
+    fn provider(&self) -> Result<(&Abilities, &Listing), Outcome> {
+        match self.provider {
+            Some((abilities, Ok(listing))) => Ok((abilities, listing)),
+            Some((_, Err(error))) => Err(Outcome::ProviderFailed(error.clone())),
             None => Err(Outcome::UnknownProvider),
         }
     }
@@ -176,17 +209,18 @@ fn application_to_keep<'a>(
     stored_client_id: Option<&str>,
 ) -> Option<&'a Application> {
     let in_use = owned.iter().find(|application| Some(&*application.client_id) == stored_client_id);
-    in_use.or_else(|| owned.iter().min_by_key(|application| application.id))
+    in_use.or_else(|| owned.iter().min_by_key(|Application { id, .. }| (id.len(), id)))
 }
 
-fn check_may_create(
-    snapshot: &Snapshot<'_>,
-    listing: &Listing,
-    max_clients: usize,
-) -> Result<(), Outcome> {
+fn check_may_create(snapshot: &Snapshot<'_>, max_clients: usize) -> Result<(), Outcome> {
+    let (abilities, listing) = snapshot.provider()?;
+    let (own_id, known_ids) = (snapshot.marker.client_id(), snapshot.evidence().client_ids);
+    if abilities.reads_back {
+        if listing.has_unmarked(&own_id) {
+            return Err(Outcome::ClientIdTaken(own_id));
+        }
     // A tenant can write both of these IDs, so they never cause a write to an unmarked application.
-    let known_ids = snapshot.evidence().client_ids;
-    if known_ids.into_iter().flatten().any(|id| listing.has_unmarked(id)) {
+    } else if known_ids.into_iter().flatten().any(|id| listing.has_unmarked(id)) {
         return Err(Outcome::MarkerRemoved);
     }
     if listing.count_neighbours(&snapshot.marker, snapshot.is_stored_in_namespace) >= max_clients {
@@ -195,8 +229,16 @@ fn check_may_create(
     Ok(())
 }
 
+/// Whether the Secret holds the credentials that the provider shows.
+fn is_stored(secret: Option<&ClientSecret>, application: &Application) -> bool {
+    secret.is_some_and(|secret| {
+        secret.client_id.as_ref() == Some(&application.client_id)
+            && application.secret.fingerprint.is_none_or(|it| Some(it) == secret.fingerprint)
+    })
+}
+
 fn needs_renewal(snapshot: &Snapshot<'_>, application: &Application) -> bool {
-    // GitLab never reveals a secret twice, so only a renewal can replace one that is lost.
+    // Where a secret cannot be read back, only a renewal can replace one that is lost.
     let Some(secret) = snapshot.secret else { return true };
     let is_lost = secret.is_renewing || secret.client_id.as_ref() != Some(&application.client_id);
 
@@ -206,31 +248,45 @@ fn needs_renewal(snapshot: &Snapshot<'_>, application: &Application) -> bool {
     let is_due = spec.renewal_period_days.is_some()
         && secret.next_renewal(spec).is_none_or(|due| due <= snapshot.now);
 
-    is_lost || is_requested || is_due
+    is_lost || is_requested || is_due || application.secret.is_due(None, None, snapshot.now)
 }
 
 /// Describes each field in which the application differs from the `spec`, with both values.
-fn drift(spec: &Spec, marker: &Marker, application: &Application) -> Vec<String> {
+fn drift(
+    spec: &Spec,
+    marker: &Marker,
+    abilities: &Abilities,
+    application: &Application,
+) -> Vec<String> {
+    let product = abilities.product;
     let mut differences = Vec::new();
     let mut compare = |field: &str, wanted: String, actual: String| {
         if wanted != actual {
-            differences.push(format!("{field} is {wanted} here and {actual:.2000} in GitLab"));
+            differences.push(format!("{field} is {wanted} here and {actual:.2000} in {product}"));
         }
     };
 
     // A name is right with or without the label that proves its origin.
     let actual_name = application.name.trim();
     if actual_name != marker.application_name(&spec.display_name).trim() {
-        let name = name_to_create(spec, marker);
+        let name = name_to_create(spec, marker, abilities);
         compare("displayName", format!("{:?}", name.trim()), format!("{actual_name:?}"));
     }
-    let redirect_uris = application.callback_url.split_whitespace();
-    compare("redirectURIs", format_set(&spec.redirect_uris), format_set(redirect_uris));
+    compare(
+        "redirectURIs",
+        format_set(&spec.redirect_uris),
+        format_set(&application.redirect_uris),
+    );
     if let Some(scopes) = &application.scopes {
-        compare("scopes", format_set(&spec.scopes), format_set(scopes));
+        let is_chosen = |scope: &&String| !abilities.implicit_scopes.contains(&scope.as_str());
+        let chosen = |scopes: &[String]| format_set(scopes.iter().filter(is_chosen));
+        compare("scopes", chosen(&spec.scopes), chosen(scopes));
     }
     if let Some(confidential) = application.confidential {
         compare("confidential", spec.confidential.to_string(), confidential.to_string());
+    }
+    if application.is_altered {
+        differences.push(format!("its flows or other fixed settings were changed in {product}"));
     }
     differences
 }

@@ -4,9 +4,14 @@
 //! an application is listed among the administrators' own, and no field says which is which. But
 //! its maker chooses only the redirect URIs and the end of the name. GitLab makes it public, gives
 //! it an MCP scope and no other, and starts its name with a label.
+//!
+//! None of this concerns a marker in a record, whose origin the provider has proven already.
 
 use super::{client::Client, marker::Marker, secret::ClientSecret};
-use crate::{api::oauth_client::Spec, idp::gitlab::Application};
+use crate::{
+    api::oauth_client::Spec,
+    idp::{Abilities, Client as Application, Registration},
+};
 
 /// The label with which GitLab starts the name of an application that anybody may have registered.
 const GITLAB_LABEL: &str = "[Unverified Dynamic Application]";
@@ -28,6 +33,9 @@ pub enum Origin {
 impl Origin {
     pub fn of(application: &Application) -> Self {
         let Application { name, confidential, scopes, .. } = application;
+        if application.record.is_some() {
+            return Self::Administrator;
+        }
         // A GitLab that lists no `confidential` is older than anonymous registration.
         if *confidential != Some(false) || name.starts_with(OWN_LABEL) {
             return Self::Administrator;
@@ -44,9 +52,27 @@ fn are_all_for_mcp(scopes: &[String]) -> bool {
     scopes.iter().all(|scope| scope.starts_with("mcp"))
 }
 
+/// Describes the application that a client should have.
+pub fn registration(client: &Client, marker: &Marker, abilities: &Abilities) -> Registration {
+    let Client { spec, renewal_request, .. } = client;
+    Registration {
+        client_id: marker.client_id(),
+        name: name_to_create(spec, marker, abilities),
+        redirect_uris: spec.redirect_uris.clone(),
+        confidential: spec.confidential,
+        scopes: Some(spec.scopes.clone()),
+        record: marker.record(),
+        renewal_request: renewal_request.clone(),
+        issued_at: None,
+    }
+}
+
 /// Returns the name to create a client's application with. It makes sure that the listing alone
 /// proves the application's origin, even if the Secret is never written.
-pub fn name_to_create(spec: &Spec, marker: &Marker) -> String {
+pub fn name_to_create(spec: &Spec, marker: &Marker, abilities: &Abilities) -> String {
+    if abilities.keeps_records {
+        return spec.display_name.trim().to_owned();
+    }
     let name = marker.application_name(&spec.display_name);
     let looks_anonymous = name.starts_with(GITLAB_LABEL) || are_all_for_mcp(&spec.scopes);
     if looks_anonymous && !spec.confidential { format!("{OWN_LABEL}{name}") } else { name }

@@ -16,20 +16,21 @@ use super::{
     marker::Marker,
     observe::{Observed, observe},
     plan::{Plan, Snapshot, Write, plan},
+    proof::Evidence,
     provider::{ListResult, Provider, ProviderGuard},
     secret::{ClientSecret, SecretKey},
-    status::{Outcome, StatusUpdate},
+    status::{InProvider, Outcome, StatusUpdate},
 };
 use crate::{
     cluster::{Cluster, Error, Metadata, RawObject, Selector},
-    idp::gitlab::{self, GitLab},
+    idp::{self, Purpose},
     reconcile::{
         Action, Cache, Changed, Context, InstallationName, Key, Queue, Wake, WriteError,
         WriteTracker, record_warning,
     },
 };
 
-/// The shortest wait before a failed write to GitLab is tried again.
+/// The shortest wait before a failed write to a provider is tried again.
 const PROVIDER_RETRY: Duration = Duration::from_secs(1);
 
 pub struct Reconciler {
@@ -37,7 +38,7 @@ pub struct Reconciler {
     pub installation: InstallationName,
     restart_consumers: bool,
     pub context: Context,
-    /// Each configured GitLab, by its name.
+    /// Each provider that can serve clients, by its name.
     pub providers: BTreeMap<String, Provider>,
     pub clients: Cache<Key, Client>,
     pub secrets: Cache<SecretKey, ClientSecret>,
@@ -50,8 +51,8 @@ pub struct Reconciler {
 impl Reconciler {
     pub fn new(controller: &OAuthController, context: Context) -> anyhow::Result<Self> {
         let mut providers = BTreeMap::new();
-        for (name, config) in controller.providers.gitlabs() {
-            providers.insert(name.to_owned(), Provider::new(GitLab::new(config.clone())?));
+        for provider in controller.providers.serving(Purpose::OAuthClients) {
+            providers.insert(provider.name().to_owned(), Provider::new(provider.open()?));
         }
         Ok(Self {
             config: controller.config.clone(),
@@ -156,7 +157,7 @@ impl Reconciler {
     /// Brings one client's application, Secret and status in line with its `spec`.
     ///
     /// It plans up to three times, from ever fresher and costlier sources: the caches, the API
-    /// server, and GitLab. Most reconciles end after the first, without a single request.
+    /// server, and the provider. Most reconciles end after the first, without a single request.
     async fn reconcile(
         &self,
         key: &Key,
@@ -186,21 +187,24 @@ impl Reconciler {
         if let Some(provider) = provider
             && plan.needs_fresh_listing(&observed.client)
         {
-            let guard = provider.lock_and_list(Marker::of(&observed.owner)).await;
-            // The client and its Secret may have changed during the wait for the lock.
-            let Some(latest) = self.observe(key).await? else { return Ok(Action::AwaitChange) };
-            observed = latest;
-            plan = self.plan(key, &observed.client, observed.secret.as_ref(), Some(&guard.listing));
-            if plan.writes.contains(&Write::CreateApplication) {
-                self.reserve_create(&guard, key, &observed.client)?;
-            }
+            let guard = provider.lock(Marker::of(&observed.owner)).await;
+            let Some(fresh) = self.plan_afresh(&guard, key, &observed).await? else {
+                return Ok(Action::AwaitChange);
+            };
+            (observed, plan) = fresh;
             provider_guard = Some(guard);
         }
 
-        let gitlab = provider_guard.as_ref().map(|guard| guard.gitlab);
-        let applied = self.applier(gitlab, &mut observed, unsaved).apply(&plan.writes).await;
+        let applier = self.applier(provider_guard.as_ref(), &mut observed, unsaved);
+        let applied = applier.apply(&plan.writes).await;
         drop(provider_guard);
         self.note_result(key, &plan.writes, &applied);
+        if plan.drift().is_some() {
+            // A policy in the provider may keep a repair from lasting.
+            let listing = provider.and_then(Provider::latest_listing);
+            let next = self.plan(key, &observed.client, observed.secret.as_ref(), listing.as_ref());
+            plan.outcome = next.drift().map_or(plan.outcome, |it| Outcome::Drifted(it.to_vec()));
+        }
 
         let (outcome, result) = match applied {
             // The poll retries a listing, and the write of a message that differs each time must not.
@@ -209,7 +213,7 @@ impl Reconciler {
             }
             Ok(()) => (plan.outcome, Ok(Action::AwaitChange)),
             Err(ApplyError::Provider(error)) => {
-                let asked = provider.map(Provider::wait_left).unwrap_or_default();
+                let asked = provider.map(|it| it.api.wait_left()).unwrap_or_default();
                 let delay = self.retry_delay(&error, &observed).max(asked);
                 (Outcome::ProviderFailed(error), Ok(Action::RetryAfter(delay)))
             }
@@ -230,15 +234,51 @@ impl Reconciler {
         result
     }
 
+    /// Plans from a fresh read of the provider, and reserves the create if there is one. Returns
+    /// `None` if the client is gone.
+    async fn plan_afresh(
+        &self,
+        guard: &ProviderGuard<'_>,
+        key: &Key,
+        earlier: &Observed,
+    ) -> Result<Option<(Observed, Plan)>, Error> {
+        let is_new = |Observed { client, secret, .. }: &Observed| {
+            !client.is_terminating && Evidence::of(client, secret.as_ref()).client_ids == [None; 2]
+        };
+        let listing =
+            if is_new(earlier) { guard.read_for_first_create().await } else { guard.read().await };
+        // The client and its Secret may have changed during the wait for the lock.
+        let Some(observed) = self.observe(key).await? else { return Ok(None) };
+        if is_new(earlier) && !is_new(&observed) {
+            return Err(Error::StaleCache);
+        }
+
+        let Observed { client, secret, .. } = &observed;
+        let max_clients = self.config.allowance(&key.namespace, &client.spec).unwrap_or_default();
+        let is_stored = |client_id: &str| self.is_stored_in(&key.namespace, client_id);
+        let reserved_plan = |listing: ListResult| {
+            Some(self.plan(key, client, secret.as_ref(), Some(&listing))).filter(|plan| {
+                !plan.writes.contains(&Write::CreateApplication)
+                    || guard.reserve_create(max_clients, is_stored)
+            })
+        };
+        // Creates that run beside this one may have used up the namespace's limit.
+        let plan = match reserved_plan(listing) {
+            Some(plan) => plan,
+            None => reserved_plan(guard.list().await).ok_or(Error::StaleCache)?,
+        };
+        Ok(Some((observed, plan)))
+    }
+
     fn applier<'a>(
         &'a self,
-        gitlab: Option<&'a GitLab>,
+        guard: Option<&'a ProviderGuard<'a>>,
         observed: &'a mut Observed,
         unsaved: &'a mut Option<Unsaved>,
     ) -> Applier<'a> {
         let (restart_consumers, writes) =
             (self.restart_consumers, self.writes.of(&observed.owner.key));
-        Applier { home: self.home(), gitlab, restart_consumers, writes, unsaved, observed }
+        Applier { home: self.home(), guard, restart_consumers, writes, unsaved, observed }
     }
 
     /// Stores the credentials that an earlier reconcile could not. If they have to wait longer, it
@@ -282,24 +322,11 @@ impl Reconciler {
         self.update_status(&observed, outcome).await.map(|()| Action::Retry)
     }
 
-    /// Fails if creates that run beside this one may have used up the namespace's limit.
-    fn reserve_create(
-        &self,
-        guard: &ProviderGuard<'_>,
-        key: &Key,
-        client: &Client,
-    ) -> Result<(), Error> {
-        let max_clients = self.config.allowance(&key.namespace, &client.spec).unwrap_or_default();
-        let is_stored = |client_id: &str| self.is_stored_in(&key.namespace, client_id);
-        if guard.reserve_create(max_clients, is_stored) { Ok(()) } else { Err(Error::StaleCache) }
-    }
-
-    /// Returns the shortest wait after a failed write to GitLab. A refusal would be repeated, so it
+    /// Returns the shortest wait after a failed write to a provider. A refusal would be repeated, so it
     /// waits for the poll, unless the stored secret may be dead.
-    fn retry_delay(&self, error: &gitlab::Error, observed: &Observed) -> Duration {
-        let may_pass = error.leaves_outcome_open() || *error == gitlab::Error::RateLimited;
+    fn retry_delay(&self, error: &idp::Error, observed: &Observed) -> Duration {
         let may_be_dead = observed.secret.as_ref().is_some_and(|secret| secret.is_renewing);
-        if may_pass || may_be_dead { PROVIDER_RETRY } else { self.config.poll_interval() }
+        if error.may_pass() || may_be_dead { PROVIDER_RETRY } else { self.config.poll_interval() }
     }
 
     /// Tells the sweep of a deletion that is complete, or of a create that may be carried out late.
@@ -323,7 +350,7 @@ impl Reconciler {
         let plan = self.plan(key, client, secret.as_deref(), listing);
         self.secrets.is_synced()
             && plan.writes.is_empty()
-            && StatusUpdate::due(&plan.outcome, client, secret.as_deref()).is_none()
+            && self.status_due(key, &plan.outcome, client, secret.as_deref()).is_none()
     }
 
     /// Reads a client and its Secret from the API server.
@@ -341,11 +368,12 @@ impl Reconciler {
         secret: Option<&ClientSecret>,
         listing: Option<&ListResult>,
     ) -> Plan {
+        let abilities = self.providers.get(client.provider_name()).map(|it| it.api.abilities());
         plan(&Snapshot {
             client,
             marker: Marker::of(&self.installation.owner(key)),
             secret,
-            listing,
+            provider: abilities.zip(listing),
             allowance: self.config.allowance(&key.namespace, &client.spec),
             is_stored_in_namespace: &|client_id| self.is_stored_in(&key.namespace, client_id),
             restart_consumers: self.restart_consumers,
@@ -360,6 +388,23 @@ impl Reconciler {
         secrets.iter().any(|(_, secret)| secret.client_id.as_deref() == Some(client_id))
     }
 
+    /// Returns the status that a client should have, unless it has that already.
+    pub fn status_due(
+        &self,
+        key: &Key,
+        outcome: &Outcome,
+        client: &Client,
+        secret: Option<&ClientSecret>,
+    ) -> Option<StatusUpdate> {
+        let in_provider = self.providers.get(client.provider_name()).map(|provider| {
+            let listing = provider.latest_listing().and_then(Result::ok).unwrap_or_default();
+            let application = listing.marked(&Marker::of(&self.installation.owner(key))).first();
+            let secret = application.map(|it| it.secret.clone()).unwrap_or_default();
+            InProvider { abilities: provider.api.abilities(), secret }
+        });
+        StatusUpdate::due(outcome, client, secret, in_provider.as_ref())
+    }
+
     /// Writes the client's status if it has changed, and records an Event for a new failure.
     async fn update_status(
         &self,
@@ -367,7 +412,8 @@ impl Reconciler {
         outcome: &Outcome,
     ) -> Result<(), WriteError> {
         let Observed { object, client, secret, client_api, .. } = observed;
-        let Some(update) = StatusUpdate::due(outcome, client, secret.as_ref()) else {
+        let Some(update) = self.status_due(&observed.owner.key, outcome, client, secret.as_ref())
+        else {
             return Ok(());
         };
         update.write(self.writes.of(&observed.owner.key), client_api, object).await?;

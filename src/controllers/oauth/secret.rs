@@ -8,10 +8,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 
-use super::client::{KIND, RENEW};
+use super::client::KIND;
 use crate::{
     api::oauth_client::Spec,
     cluster::{Cluster, Error, Metadata},
+    idp::{Fingerprint, RENEW},
     reconcile::{InstallationName, Key, Owner, Ownership, abridged, consumers::RESTART_PENDING},
 };
 
@@ -21,7 +22,7 @@ pub const CLIENT_SECRET_KEY: &str = "secret";
 /// a renewal is never forgotten or done twice.
 pub const ISSUED_AT: &str = "hostmark.dev/issued-at";
 /// The annotation that is set before a renewal and removed with its result. While it is there,
-/// GitLab may already have revoked the stored secret.
+/// the provider may already have revoked the stored secret.
 pub const RENEWING: &str = "hostmark.dev/renewing";
 /// The annotation that hands a Secret and its application to the sweep. It names the provider.
 pub const ORPHANED: &str = "hostmark.dev/orphaned";
@@ -44,6 +45,7 @@ pub struct ClientSecret {
     pub is_renewing: bool,
     /// The stored client ID. It counts as missing unless a secret is stored with it.
     pub client_id: Option<String>,
+    pub fingerprint: Option<Fingerprint>,
     pub issued_at: Option<Timestamp>,
     /// The value that the client's [`RENEW`] annotation had when the secret was issued.
     pub renewal_request: Option<String>,
@@ -56,6 +58,7 @@ pub struct ClientSecret {
 impl ClientSecret {
     /// Reads the Secret that the client `owner` names, whoever it belongs to.
     pub fn parse(secret: &Secret, owner: &Owner) -> Self {
+        let stored = secret.data.as_ref().and_then(|data| data.get(CLIENT_SECRET_KEY));
         Self {
             uid: secret.uid().to_owned(),
             resource_version: secret.resource_version().to_owned(),
@@ -64,6 +67,7 @@ impl ClientSecret {
             is_immutable: secret.immutable.unwrap_or(false),
             is_renewing: secret.annotation(RENEWING).is_some(),
             client_id: stored_client_id(secret),
+            fingerprint: stored.map(|value| Fingerprint::of(&value.0)),
             issued_at: secret.annotation(ISSUED_AT).and_then(|time| time.parse().ok()),
             renewal_request: secret.annotation(RENEW).map(abridged),
             restart_token: secret.annotation(RESTART_PENDING).map(abridged),

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     api::oauth_client::Status,
     cluster::{Api, FailureClass, RawObject},
-    idp::gitlab,
+    idp::{self, Abilities, SecretState},
     reconcile::{Condition, StoredCondition, Undone, WriteError, Writes},
 };
 
@@ -20,10 +20,12 @@ pub enum Outcome {
     /// The client is being deleted, and the controller is done with it.
     Finalized,
     InSync,
-    /// The application was edited in GitLab. Each entry describes one field that differs.
+    /// The application was edited, and cannot be repaired. Each entry describes one field that differs.
     Drifted(Vec<String>),
     /// The application still exists, but its name has lost the marker.
     MarkerRemoved,
+    /// An application that hostmark did not make has this client ID.
+    ClientIdTaken(String),
     /// No grant covers the provider, scope or redirect URI that is named here.
     NotGranted(String),
     /// The namespace has reached this limit.
@@ -32,10 +34,16 @@ pub enum Outcome {
     /// A Secret of the wanted name exists, and is not this client's.
     SecretConflict,
     SecretImmutable,
-    ProviderFailed(gitlab::Error),
+    ProviderFailed(idp::Error),
     /// A write to the cluster failed.
     WriteRefused(FailureClass),
     Undone(Undone),
+}
+
+/// What the status says of a client's provider.
+pub struct InProvider {
+    pub abilities: &'static Abilities,
+    pub secret: SecretState,
 }
 
 /// A status that a client should have, and does not have yet.
@@ -47,17 +55,22 @@ pub struct StatusUpdate {
 
 impl StatusUpdate {
     /// Computes the client's status. Returns `None` if the client has it already, or is finalized.
-    pub fn due(outcome: &Outcome, client: &Client, secret: Option<&ClientSecret>) -> Option<Self> {
+    pub fn due(
+        outcome: &Outcome,
+        client: &Client,
+        secret: Option<&ClientSecret>,
+        provider: Option<&InProvider>,
+    ) -> Option<Self> {
         let secret_name = &client.spec.secret_name;
         let secret = secret.filter(|secret| secret.is_ours);
-        let synced = synced(outcome, secret_name)?;
+        let synced = synced(outcome, secret_name, provider)?;
         let ready = if is_ready(outcome, secret) {
             let message = format!("the credentials are in the Secret {secret_name}");
             Condition { is_true: true, reason: "Published", message }
         } else {
             Condition { is_true: false, ..synced.clone() }
         };
-        let update = Self { ready, synced, fields: fields(client, secret) };
+        let update = Self { ready, synced, fields: fields(client, secret, provider) };
         (!update.is_stored_on(client)).then_some(update)
     }
 
@@ -85,22 +98,31 @@ impl StatusUpdate {
 }
 
 /// Returns the reason and message of the Event for an application that had to be created again.
-pub fn recreated() -> Condition {
-    let message =
-        "the application was gone from GitLab, and was created again with new credentials";
-    Condition { is_true: false, reason: "Recreated", message: message.to_owned() }
+pub fn recreated(product: &str) -> Condition {
+    let message = format!(
+        "the application was gone from {product}, and was created again with new credentials"
+    );
+    Condition { is_true: false, reason: "Recreated", message }
 }
 
 /// Returns the `Synced` condition, which a finalized client does not need.
-fn synced(outcome: &Outcome, secret_name: &str) -> Option<Condition> {
+fn synced(
+    outcome: &Outcome,
+    secret_name: &str,
+    provider: Option<&InProvider>,
+) -> Option<Condition> {
+    let product = provider.map_or("the provider", |it| it.abilities.product);
     let (reason, message) = match outcome {
         Outcome::Finalized => return None,
         Outcome::Undone(undone) => return Some(undone.condition()),
-        Outcome::InSync => ("InSync", "the application in GitLab is as specified".to_owned()),
+        Outcome::InSync => {
+            let note = provider.map(|it| it.secret.overlap.note(it.abilities)).unwrap_or_default();
+            ("InSync", format!("the application in {product} is as specified{note}"))
+        }
         Outcome::Drifted(differences) => (
             "Drifted",
             format!(
-                "{}; undo that in GitLab, as recreating it would sign every user out",
+                "{}; undo that in {product}, as recreating it would sign every user out",
                 differences.join("; ")
             ),
         ),
@@ -109,6 +131,13 @@ fn synced(outcome: &Outcome, secret_name: &str) -> Option<Condition> {
             "displayName in GitLab has lost the [hostmark:...] marker that shows the application \
              to be ours; put it back, or delete the application there"
                 .to_owned(),
+        ),
+        Outcome::ClientIdTaken(id) => (
+            "ClientIDTaken",
+            format!(
+                "{product} has a client {id} that hostmark did not make, and leaves alone; ask an \
+                 administrator to delete it, or give this OAuthClient another name"
+            ),
         ),
         Outcome::NotGranted(what) => (
             "NotGranted",
@@ -138,7 +167,7 @@ fn synced(outcome: &Outcome, secret_name: &str) -> Option<Condition> {
                 "new credentials are due, but the Secret {secret_name} is immutable; delete it"
             ),
         ),
-        Outcome::ProviderFailed(error @ gitlab::Error::RateLimited) => {
+        Outcome::ProviderFailed(error @ idp::Error::RateLimited(_)) => {
             ("RateLimited", error.to_string())
         }
         Outcome::ProviderFailed(error) => {
@@ -157,20 +186,25 @@ fn synced(outcome: &Outcome, secret_name: &str) -> Option<Condition> {
 }
 
 /// Whether the Secret can be used. Stored credentials keep working through most failures, such as
-/// an outage of GitLab, so those leave a client ready.
+/// an outage of the provider, so those leave a client ready.
 fn is_ready(outcome: &Outcome, secret: Option<&ClientSecret>) -> bool {
-    if matches!(outcome, Outcome::NotGranted(_) | Outcome::TooManyClients(_)) {
+    if matches!(
+        outcome,
+        Outcome::NotGranted(_) | Outcome::TooManyClients(_) | Outcome::ClientIdTaken(_)
+    ) {
         return false;
     }
     secret.is_some_and(|secret| secret.client_id.is_some() && !secret.is_renewing)
 }
 
 /// Computes the fields of the status other than its conditions.
-fn fields(client: &Client, secret: Option<&ClientSecret>) -> Status {
+fn fields(client: &Client, secret: Option<&ClientSecret>, provider: Option<&InProvider>) -> Status {
     let stored_id = secret.and_then(|secret| secret.client_id.as_ref());
     let client_id = stored_id.or(client.status.client_id.as_ref());
     let last_renewal = secret.and_then(|secret| secret.issued_at);
-    let next_renewal = secret.and_then(|secret| secret.next_renewal(&client.spec));
+    let by_period = secret.and_then(|secret| secret.next_renewal(&client.spec));
+    let next_renewal =
+        by_period.into_iter().chain(provider.and_then(|it| it.secret.renew_by())).min();
     let in_whole_seconds = |time: Timestamp| format!("{time:.0}");
     Status {
         observed_generation: client.generation,

@@ -14,9 +14,9 @@ use super::{
     client,
     deletions::Orphan,
     leftovers::ClientLeftover,
+    listing::Listing,
     marker::Marker,
     proof::Evidence,
-    provider::Listing,
     reconciler::Reconciler,
     secret::{ClientSecret, ORPHANED},
 };
@@ -58,11 +58,11 @@ impl Reconciler {
 
     async fn delete_if_orphan(&self, orphan: &Orphan) -> Result<()> {
         let provider = self.providers.get(&orphan.provider).context("its provider is unknown")?;
-        let guard = provider.lock_and_list(Marker::of(&self.installation.owner(&orphan.key))).await;
-        let listing = guard.listing.clone()?;
+        let guard = provider.lock(Marker::of(&self.installation.owner(&orphan.key))).await;
+        let listing = guard.read().await?;
         let Some(leftover) = self.confirm(orphan, &listing).await? else { return Ok(()) };
         if !leftover.is_empty() {
-            leftover.delete(guard.gitlab).await?;
+            leftover.delete(&*provider.api).await?;
             self.context.metrics.orphans_deleted.inc();
             tracing::info!(client = %orphan.key, "swept what a deleted client left behind");
         }

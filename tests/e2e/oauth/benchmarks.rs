@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use hostmark_webhook::names::{owner_id, tenant_hash};
 use serde_json::json;
 
-use super::{gitlab::LIST, rig::Rig};
+use super::{gitlab::LIST, keycloak::Realm, requests, rig::Rig};
 use crate::harness::{at_length, scaled, until};
 
 /// Stores an `OAuthClient` in the state in which the controller would have left it.
@@ -52,4 +52,22 @@ async fn at_rest() {
         writes() - written,
         controller.peak_megabytes()
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "a benchmark"]
+async fn requests_to_gitlab() {
+    requests::on_gitlab(1000).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "a benchmark"]
+async fn requests_to_keycloak_for_oauth_clients() {
+    requests::oauth_clients_on_keycloak(&Realm::new().await, 1000, 0).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "a benchmark"]
+async fn requests_to_keycloak_for_apps() {
+    requests::apps_on_keycloak(&Realm::new().await, 1000, 0).await;
 }

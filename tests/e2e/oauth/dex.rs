@@ -37,6 +37,8 @@ pub struct Client {
 struct ClientInfo {
     #[prost(string, tag = "1")]
     id: String,
+    #[prost(string, repeated, tag = "2")]
+    redirect_uris: Vec<String>,
     #[prost(string, tag = "6")]
     logo_url: String,
 }
@@ -155,7 +157,11 @@ impl State {
         }
         if method == "ListClients" && self.storage != Storage::Kubernetes {
             let clients = self.clients.values().cloned();
-            let clients = clients.map(|Client { id, logo_url, .. }| ClientInfo { id, logo_url });
+            let clients = clients.map(|Client { id, redirect_uris, logo_url, .. }| ClientInfo {
+                id,
+                redirect_uris,
+                logo_url,
+            });
             return Ok(ClientList { clients: clients.collect() }.encode_to_vec());
         }
         let in_vain = if method == "CreateClient" {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::dex::{Dex, Storage};
 use crate::{
     bridge::Rig,
-    harness::{Install, Pki, Server, until, with},
+    harness::{Install, Pki, Server, eventually, until, with},
 };
 
 pub fn platform_mode() -> Value {
@@ -184,4 +184,53 @@ async fn a_foreign_host_gets_no_client_and_an_orphans_is_swept() {
     rig.reports("bank", "HostNotValid").await;
     rig.copy_is_gone("shop").await;
     assert!(dex.state().clients.is_empty());
+}
+
+/// Gives the app `shop` this value of the annotation that asks for a new secret.
+pub async fn ask_renewal(rig: &Rig, value: &str) {
+    let annotations = json!({"hostmark.dev/renew": value});
+    rig.home.patch(&rig.app("shop"), json!({"metadata": {"annotations": annotations}})).await;
+}
+
+/// Waits until the app `shop` reports this reason, with `words` in the message.
+pub async fn says(rig: &Rig, reason: &str, words: &str) {
+    let message = async || rig.reports("shop", reason).await["message"].take();
+    eventually(message, |message| message.as_str().unwrap().contains(words)).await;
+}
+
+#[tokio::test]
+async fn a_secret_is_renewed_on_request_and_by_period_and_the_status_admits_the_gap() {
+    let (rig, dex, _webhook) = start().await;
+    let mut controller = rig.controller(&[]);
+    rig.create_app("shop", platform_mode()).await;
+    let mut secret = fits(&rig, &dex).await;
+    let mut is_renewed = async || {
+        secret = eventually(async || fits(&rig, &dex).await, |now| *now != secret).await;
+    };
+
+    // A renewal is a deletion and a create, and a kill must not lose the client or the request.
+    for (method, done) in [("DeleteClient", true), ("CreateClient", true)] {
+        dex.state().hang = Some((method, done));
+        ask_renewal(&rig, method).await;
+        until(async || dex.state().hang.is_none()).await;
+        drop(controller);
+        controller = rig.controller(&[]);
+        is_renewed().await;
+    }
+    says(&rig, "SecretBridged", "ended the old secret at once; Dex cannot").await;
+    let deletions = || dex.state().calls.iter().filter(|call| *call == "DeleteClient").count();
+    assert_eq!(deletions(), 3);
+
+    drop(controller);
+    rig.pod.edit_config("provider: dex", "provider: dex\n    renewalPeriodDays: 30");
+    let _controller = rig.controller(&[]);
+    is_renewed().await;
+    for client in dex.state().clients.values_mut() {
+        let (logo, notes) = client.logo_url.split_once("issued=").unwrap();
+        client.logo_url = format!("{logo}issued=1{}", &notes[notes.find('&').unwrap()..]);
+    }
+    is_renewed().await;
+    let calls = dex.state().calls.len();
+    until(async || dex.state().calls.len() >= calls + 4).await;
+    assert_eq!(deletions(), 5);
 }

@@ -17,19 +17,27 @@ pub struct Rig {
     pub gitlab: GitLab,
     pub front: Front,
     pub pod: Pod,
+    /// The name of the one provider.
+    provider: Value,
 }
 
 impl Rig {
     /// Sets up a rig, with `grant` merged over the default grant.
     pub async fn new(grant: Value) -> Self {
+        Self::with_provider(None, grant).await
+    }
+
+    /// Like [`Self::new`], with this entry of `identityProviders` in place of the double's.
+    pub async fn with_provider(other: Option<Value>, grant: Value) -> Self {
         let (install, gitlab) = (Install::new().await, GitLab::start().await);
         let Install { name, dir, api, .. } = &install;
         install.ensure_own_crd("oauthclients").await;
 
         let provider = json!({"url": gitlab.url, "tokenFile": dir.write("token", "first\n"), "caFile": dir.write("ca.crt", &gitlab.ca)});
-        let granted = json!({"provider": "gitlab", "namespaces": [name], "scopes": ["openid", "email", "unknown"], "redirectHosts": ["*.example.com"]});
+        let provider = other.unwrap_or(json!({"name": "gitlab", "gitlab": provider}));
+        let granted = json!({"provider": provider["name"], "namespaces": [name], "scopes": ["openid", "email", "unknown"], "redirectHosts": ["*.example.com"]});
         let config = json!({
-            "identityProviders": [{"name": "gitlab", "gitlab": provider}],
+            "identityProviders": [provider],
             "oauth": {"enabled": true, "pollInterval": "1s", "grants": [with(&granted, grant)]},
             "bridge": {"restartConsumers": true},
         });
@@ -45,7 +53,7 @@ impl Rig {
             .without("--leader-elect")
             .flag("--log-level=trace");
         front.confine("oauthclients", name);
-        Self { api: api.clone(), gitlab, front, pod, install }
+        Self { api: api.clone(), gitlab, front, pod, install, provider: provider["name"].clone() }
     }
 
     /// Makes the API server's proxy answer 500 to each request for which `fails` is true.
@@ -95,7 +103,7 @@ impl Rig {
     /// Creates an `OAuthClient`, with `spec` merged over a valid one.
     pub async fn create(&self, name: &str, spec: Value) {
         let base = json!({
-            "providerRef": {"name": "gitlab"}, "displayName": "Shop", "secretName": name, "scopes": ["openid", "email"],
+            "providerRef": {"name": self.provider}, "displayName": "Shop", "secretName": name, "scopes": ["openid", "email"],
             "redirectURIs": ["https://a.example.com/cb", "https://b.example.com/cb"],
         });
         let client = json!({"apiVersion": "hostmark.dev/v1alpha1", "kind": "OAuthClient", "metadata": {"name": name}, "spec": with(&base, spec)});

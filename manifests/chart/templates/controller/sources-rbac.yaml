@@ -51,7 +51,7 @@ metadata:
   labels:
     {{- include "hostmark.controller.labels" . | nindent 4 }}
 rules:
-  # With a fleet, the clients in Dex record the uid of this cluster's kube-system.
+  # With a fleet, the apps' clients record the uid of this cluster's kube-system.
   - apiGroups: [""]
     resources: [namespaces]
     resourceNames: [kube-system]

@@ -46,7 +46,7 @@ fn is_rotation(planned: &Planned) -> bool {
 impl DeliveryReconciler<'_> {
     /// Gives a plan from the caches its value, if that and the namespace are as the plan assumes.
     async fn read_content(&self, planned: &mut Planned) -> Option<()> {
-        let snapshot = &planned.snapshot;
+        let snapshot = Some(&planned.snapshot).filter(|snapshot| !snapshot.is_issued())?;
         let (content, namespace) =
             tokio::join!(self.read_source(&snapshot.app), self.read_namespace());
         let (content, copy) =

@@ -65,7 +65,10 @@ impl Snapshot {
     }
 
     fn no_client(self) -> Self {
-        Self { client: ClientState::Missing { redirect: REDIRECT.into() }, ..self }
+        Self {
+            client: ClientState::Missing { redirect: REDIRECT.into(), is_restored: false },
+            ..self
+        }
     }
 
     fn no_finalizer(self) -> Self {
@@ -122,7 +125,7 @@ fn restart() -> Step {
 }
 
 fn create_client() -> Step {
-    Client(ClientWrite::Create { redirect: REDIRECT.into() })
+    Client(ClientWrite::Create { redirect: REDIRECT.into(), is_restored: false })
 }
 
 #[test]
@@ -273,7 +276,7 @@ fn restarting_consumers() {
 
 #[test]
 fn platform_sign_on() {
-    let wrong_redirect = ClientState::WrongRedirect { redirect: REDIRECT.into() };
+    let wrong_redirect = ClientState::Drifted { redirect: REDIRECT.into() };
     check([
         ("up to date", app(Platform).target(issued()), vec![], SecretBridged),
         (
@@ -285,7 +288,7 @@ fn platform_sign_on() {
         (
             "the host has moved",
             Snapshot { client: wrong_redirect, ..app(Platform).target(issued()) },
-            vec![Client(ClientWrite::SetRedirect { redirect: REDIRECT.into() })],
+            vec![Client(ClientWrite::Repair { redirect: REDIRECT.into() })],
             SecretBridged,
         ),
         (

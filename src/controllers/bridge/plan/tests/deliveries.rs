@@ -149,3 +149,25 @@ fn moving_between_clusters() {
         ),
     ]);
 }
+
+#[test]
+fn a_renewal_waits_until_the_copy_can_outlive_it() {
+    let redirect = || "https://shop".to_owned();
+    let due =
+        || Snapshot { client: ClientState::RenewalDue { redirect: redirect() }, ..app(Platform) };
+    let renew = Step::Client(ClientWrite::Renew { redirect: redirect() });
+    for (name, snapshot, steps, outcome) in [
+        ("the copy is current", due().target(issued()), vec![renew], Pending),
+        ("there is none", due(), vec![CreateCopy], SecretBridged),
+        (
+            "it is immutable",
+            due().target(SecretCopy { immutable: true, ..issued() }),
+            vec![],
+            Outcome::CopyImmutable,
+        ),
+    ] {
+        assert_eq!(plan(&snapshot), Plan { steps, outcome }, "{name}");
+    }
+    let behind = due().target(SecretCopy { issued: true, ..outdated() });
+    assert!(matches!(plan(&behind).steps[..], [Step::UpdateCopy(_)]));
+}
