@@ -1,0 +1,1 @@
+//! Tests of CEL rules against a real API server.
