@@ -29,6 +29,9 @@ pub struct Client {
     pub is_foreign: bool,
     /// Whether somebody has changed a setting that hostmark gives all clients of this provider.
     pub is_altered: bool,
+    /// Whether an administrator has switched it off. That is how an incident is stopped, so it is
+    /// reported and never undone.
+    pub is_disabled: bool,
     pub secret: SecretState,
 }
 

@@ -29,7 +29,7 @@ use super::{
     pass::AppReconciler,
     plan::{ClientState, ClientWrite, NamespaceState, RuntimeState},
     source::{Digest, SecretValue},
-    status::{Outcome, PROVIDER_REFUSED, PROVIDER_UNREACHABLE},
+    status::{ASK, Outcome, PROVIDER_REFUSED, PROVIDER_UNREACHABLE},
 };
 use crate::{
     cluster::{Error, Metadata},
@@ -86,7 +86,11 @@ impl AppReconciler<'_> {
             }
             Ok(Some(Credentials { client, secret })) => {
                 let state = self.state_of(&client, app, labels);
-                return Ok(Ok(ObservedClient { state, secret: value_of(&secret) }));
+                // A client that was made public has no secret until it is repaired. Each try would
+                // otherwise give the copy another random value, and restart the app.
+                let held = if client.confidential == Some(false) { issued.await? } else { None };
+                let secret = held.unwrap_or_else(|| value_of(&secret));
+                return Ok(Ok(ObservedClient { state, secret }));
             }
             Ok(None) => {}
         }
@@ -109,6 +113,13 @@ impl AppReconciler<'_> {
             // This comes first, so that a repair which keeps failing does not let the secret expire.
             Ok(redirect) if self.is_due(client, app) => ClientState::RenewalDue { redirect },
             Ok(redirect) if has_drifted(client, &redirect) => ClientState::Drifted { redirect },
+            Ok(_) if client.is_disabled => {
+                ClientState::RedirectRefused(Outcome::ProviderRefused(format!(
+                    "the client {} is disabled in {}, so nobody can sign in; {ASK} enable it",
+                    client.client_id,
+                    self.reconciler.product()
+                )))
+            }
             Ok(_) => ClientState::UpToDate,
             Err(fault) => ClientState::RedirectRefused(fault),
         }

@@ -162,7 +162,7 @@ fn provision(snapshot: &Snapshot<'_>) -> Result<Plan, Outcome> {
         }
         writes.push(Write::UpdateApplication(kept.clone(), drift));
     }
-    Ok(Plan { writes, outcome: Outcome::InSync })
+    Ok(Plan { writes, outcome: if kept.is_disabled { Outcome::Disabled } else { Outcome::InSync } })
 }
 
 /// Plans for a client that is being deleted. Cleaning up needs no grant.

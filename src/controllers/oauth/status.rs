@@ -22,6 +22,8 @@ pub enum Outcome {
     InSync,
     /// The application was edited, and cannot be repaired. Each entry describes one field that differs.
     Drifted(Vec<String>),
+    /// An administrator has disabled the application.
+    Disabled,
     /// The application still exists, but its name has lost the marker.
     MarkerRemoved,
     /// An application that hostmark did not make has this client ID.
@@ -126,6 +128,13 @@ fn synced(
                 differences.join("; ")
             ),
         ),
+        Outcome::Disabled => (
+            "ClientDisabled",
+            format!(
+                "the application is disabled in {product}, so nobody can sign in; ask an \
+                 administrator to enable it"
+            ),
+        ),
         Outcome::MarkerRemoved => (
             "MarkerRemoved",
             "displayName in GitLab has lost the [hostmark:...] marker that shows the application \
@@ -190,7 +199,10 @@ fn synced(
 fn is_ready(outcome: &Outcome, secret: Option<&ClientSecret>) -> bool {
     if matches!(
         outcome,
-        Outcome::NotGranted(_) | Outcome::TooManyClients(_) | Outcome::ClientIdTaken(_)
+        Outcome::NotGranted(_)
+            | Outcome::TooManyClients(_)
+            | Outcome::ClientIdTaken(_)
+            | Outcome::Disabled
     ) {
         return false;
     }

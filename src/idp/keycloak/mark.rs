@@ -1,8 +1,8 @@
 //! The mark that shows a client to be hostmark's.
 //!
 //! Whoever may register a client chooses its id and its attributes, so the mark is a MAC. Its key is
-//! kept in a client scope that no client uses. Only the roles that can read every client's secret
-//! can read it there, and it depends on neither hostmark's credential nor its cluster.
+//! kept in a client scope that no client uses. Only administrators of the realm can read it
+//! there, and it depends on neither hostmark's credential nor its cluster.
 
 use std::collections::BTreeMap;
 

@@ -26,8 +26,7 @@ const ISSUED_AT: &str = "client.secret.creation.time";
 
 /// The settings of every client of hostmark's. It gets only the code flow, and its tokens carry none
 /// of a user's roles, which would otherwise let a tenant act as an administrator who signs in.
-const SWITCHES: [(&str, bool); 7] = [
-    ("enabled", true),
+const SWITCHES: [(&str, bool); 6] = [
     ("standardFlowEnabled", true),
     ("implicitFlowEnabled", false),
     ("directAccessGrantsEnabled", false),
@@ -45,6 +44,7 @@ pub struct Representation {
     pub client_id: String,
     pub access: Access,
     name: Option<String>,
+    enabled: bool,
     secret: Option<SecretString>,
     client_authenticator_type: Option<String>,
     public_client: bool,
@@ -92,6 +92,7 @@ impl Representation {
             record: Some(record),
             is_foreign: false,
             is_altered,
+            is_disabled: !self.enabled,
         };
         Credentials { client, secret: self.secret.unwrap_or_default() }
     }
@@ -152,6 +153,7 @@ pub fn to_create(wanted: &Registration, key: &MarkKey, secret: &str) -> Value {
     let Registration { client_id, record, .. } = wanted;
     let mut body = to_update(wanted);
     body["clientId"] = json!(client_id);
+    body["enabled"] = json!(true);
     body["protocol"] = json!("openid-connect");
     body["secret"] = json!(secret);
     // `+` stands for the origins of the redirect URIs, whatever those become.

@@ -59,7 +59,7 @@ async fn it_is_repaired_read_back_and_renewed_before_it_expires() {
         realm.admin(method, &path, Value::Null).await;
     }
     let edits = json!({"name": "Bank", "redirectUris": ["*"], "directAccessGrantsEnabled": true});
-    realm.edit(&id, edits).await;
+    realm.edit(&id, with(&edits, json!({"enabled": false}))).await;
     let fields = [
         "name",
         "secret",
@@ -72,6 +72,11 @@ async fn it_is_repaired_read_back_and_renewed_before_it_expires() {
             && now["redirectUris"].as_array().unwrap().len() == 2
     };
     eventually(async || realm.client(&id).await, is_repaired).await;
+    let disabled = rig.reports("shop", "ClientDisabled").await;
+    assert_eq!(disabled["conditions"][0]["status"], "False");
+    assert_eq!(realm.client(&id).await["enabled"], false);
+    realm.edit(&id, json!({"enabled": true})).await;
+    rig.reports("shop", "InSync").await;
 
     rig.api.delete(&rig.secret("shop")).await;
     assert_eq!(credentials(&realm, &rig).await[1], first);

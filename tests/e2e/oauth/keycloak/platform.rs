@@ -93,7 +93,12 @@ async fn the_stamps_and_the_copy_complete_a_login_and_none_fails_through_a_renew
     proxy.mount(&second);
     let edits = json!({"redirectUris": ["https://other.example.org/*"], "enabled": false});
     realm.edit(client_id(&app), edits).await;
-    until(async || realm.client(client_id(&app)).await["enabled"] == true).await;
+    says(&rig, "ProviderRefused", "is disabled in Keycloak").await;
+    let repaired = realm.client(client_id(&app)).await;
+    assert_eq!(repaired["enabled"], false);
+    assert!(repaired["redirectUris"][0].as_str().unwrap().ends_with("/oauth2/callback"));
+    realm.edit(client_id(&app), json!({"enabled": true})).await;
+    says(&rig, "SecretBridged", "").await;
     assert_eq!(proxy.sign_in(USER).await, "Authenticated");
 
     let long_ago = json!({"attributes": {"client.secret.creation.time": "1"}});
@@ -127,9 +132,16 @@ async fn a_kill_at_each_write_leaves_one_client_and_only_ours_are_swept_or_relea
     ask_renewal(&rig, "now").await;
     realm.kill_at(&[UPDATE, REGENERATE], || rig.controller(&[])).await;
     let controller = rig.controller(&[]);
-    fits(&realm, &rig, &first).await;
+    let second = fits(&realm, &rig, &first).await;
     says(&rig, "SecretBridged", "left the old secret valid until").await;
     assert!(realm.accepts(id, &first).await, "it was renewed twice");
+    drop(controller);
+
+    realm.edit(id, json!({"publicClient": true})).await;
+    realm.kill_at(&[UPDATE], || rig.controller(&[])).await;
+    assert_eq!(rig.value("shop").await, second, "the copy got a secret that no client has");
+    let controller = rig.controller(&[]);
+    assert!(realm.accepts(id, &fits(&realm, &rig, "").await).await);
 
     realm.set_role("hostmark", "view-users").await;
     says(&rig, "ProviderRefused", "the role manage-clients").await;
