@@ -4,9 +4,11 @@ mod audit;
 mod connection;
 mod controller;
 mod doctor;
+mod offline;
 mod output;
 mod release;
 mod review;
+mod test;
 mod webhook;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -23,6 +25,7 @@ use crate::{
 const AFTER_HELP: &str = "\
 Examples:
   hostmark review --base-domain apps.example.com --tenant team-a app.yaml
+  hostmark test --config config.yaml tests/*.yaml
   hostmark audit --config config.yaml
   hostmark doctor --config config.yaml --namespace hostmark-system
 
@@ -49,6 +52,11 @@ enum Command {
     /// Stamp and check manifests, or answer an AdmissionReview, with no cluster
     #[expect(clippy::doc_markdown, reason = "this is help text")]
     Review(review::Args),
+    /// Run test cases against the config, with no cluster
+    Test(test::Args),
+    /// Print the config's JSON Schema, for editors and linters
+    #[command(after_help = "Example:\n  hostmark schema | jq .properties.hosts")]
+    Schema,
     /// Find stored apps that are unstamped, break a rule, or hold a foreign or shared host
     Audit(audit::Args),
     /// Check an installation, and name the cure for each fault
@@ -92,6 +100,8 @@ impl Cli {
                 process::run(controller::run(args, config()?)).map(success)
             }
             Command::Review(args) => review::run(&args, &config()?),
+            Command::Test(args) => test::run(&args, &config()?),
+            Command::Schema => output::print(&format!("{:#}\n", Config::schema())).map(success),
             Command::Audit(args) => process::run(audit::run(args, config()?)),
             Command::Doctor(args) => process::run(doctor::run(args, config()?)),
             Command::Release(args) => process::run(release::run(args, config()?)),

@@ -1,6 +1,7 @@
 //! The config file. The type of each section lives with the code that uses it.
 
 mod controllers;
+mod schema;
 
 use std::{path::Path, sync::Arc};
 
@@ -9,6 +10,7 @@ use hostmark_webhook::{
     Admission, Domain, HostConflicts, HostsConfig, Kinds, LabelSelector, Mode, Platform, Routes,
     Tenancy, or_default,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
@@ -20,40 +22,66 @@ use crate::{
     reconcile::{InstallationName, LabelKeys},
 };
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
+    /// The version of this file's format.
+    #[schemars(extend("default" = "hostmark.dev/v1alpha1"))]
     api_version: ApiVersion,
+    /// The name by which this installation recognises its own objects. The chart sets it to the
+    /// release's full name.
     pub installation: InstallationName,
+    /// The domain of new hosts. The webhook needs it, here or from `--base-domain`.
     base_domain: Option<Domain>,
+    /// Other domains under which a host is valid, such as one that you are moving from or to.
     #[serde(deserialize_with = "or_default")]
+    #[schemars(extend("default" = []))]
     accepted_base_domains: Vec<Domain>,
+    /// How apps get their hosts. The default is `{prefix}-{tenantHash}.{baseDomain}`.
     #[serde(deserialize_with = "or_default")]
     hosts: Arc<HostsConfig>,
+    /// Selects the Namespaces whose apps are reviewed. The default is all of them.
     #[serde(deserialize_with = "or_default")]
     pub namespace_selector: LabelSelector,
+    /// What a tenant is: a namespace, or a kcp workspace.
+    #[schemars(extend("default" = "namespace"))]
     pub tenancy: Tenancy,
+    /// With `observe`, the webhook never patches or refuses.
+    #[schemars(extend("default" = "enforce"))]
     pub mode: Mode,
+    /// What to do when a new host is taken. `reserve` is `deny` made exact across replicas. The
+    /// chart sets `deny`.
+    #[schemars(extend("default" = "ignore"))]
     pub host_conflicts: ConflictCheck,
+    /// Which Ingresses and Gateway routes are reviewed. The default is none.
     #[serde(deserialize_with = "or_default")]
     pub routes: Routes,
+    /// How to reach kcp.
     #[serde(deserialize_with = "or_default")]
     pub kcp: kcp::Config,
+    /// The kinds whose objects are apps. The default is kedge's `Application` and `SimpleWebApp`.
     #[serde(deserialize_with = "or_default")]
     pub kinds: Arc<Kinds>,
+    /// The controller that copies Secrets to the clusters where apps run.
     #[serde(deserialize_with = "or_default")]
     pub bridge: bridge::Config,
+    /// The controller that generates an `AuthPolicy` for each model.
     #[serde(deserialize_with = "or_default")]
     pub auth_policy: authpolicy::Config,
+    /// The controller of `OAuthClient`.
     #[serde(deserialize_with = "or_default")]
     pub oauth: oauth::Config,
+    /// The controller of `ShootAuthentication`.
     #[serde(deserialize_with = "or_default")]
     pub shoot_auth: shootauth::Config,
+    /// The identity providers in which OAuth clients are kept. Each has a name and exactly one
+    /// type.
     #[serde(deserialize_with = "or_default")]
+    #[schemars(extend("default" = []))]
     pub identity_providers: Providers,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 enum ApiVersion {
     #[default]
     #[serde(rename = "hostmark.dev/v1alpha1")]

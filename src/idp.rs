@@ -15,6 +15,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::bail;
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 
@@ -138,9 +139,10 @@ macro_rules! provider_types {
         const TYPES: &[(&str, &Abilities)] = &[$((stringify!($module), &$module::ABILITIES)),+];
 
         /// An entry of `identityProviders`.
-        #[derive(Clone, Deserialize)]
+        #[derive(Clone, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub struct Provider {
+            /// A unique name, by which other keys refer to the provider.
             name: Name,
             $($module: Option<$module::Config>,)+
         }
@@ -194,8 +196,9 @@ impl Purpose {
 }
 
 /// The configured identity providers. Each has a name of its own and exactly one type.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<Provider>")]
+#[schemars(with = "Vec<Provider>")]
 pub struct Providers(Vec<Provider>);
 
 impl TryFrom<Vec<Provider>> for Providers {

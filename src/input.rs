@@ -12,4 +12,4 @@ pub(crate) use checked::checked_string;
 pub use decode::decode_value;
 pub use file::{InputFile, decode_text};
 pub use manifests::{Document, Identity, objects_mut};
-pub use yaml::RepeatedKey;
+pub use yaml::{Lines, RepeatedKey};

@@ -1,10 +1,11 @@
 //! The config's `hostConflicts`.
 
 use hostmark_webhook::HostConflicts;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// How hosts are compared. The public [`HostConflicts`] cannot gain a variant, so this has `reserve`.
-#[derive(Clone, Copy, Default, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema, PartialEq, Eq)]
 #[serde(rename_all = "camelCase")]
 pub enum ConflictCheck {
     #[default]

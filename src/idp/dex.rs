@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use http::uri::PathAndQuery;
 use jiff::Timestamp;
 use prost::Message;
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use tokio::time::timeout;
@@ -43,14 +44,19 @@ const MAX_ANSWER_BYTES: usize = 32 << 20;
 
 /// The `dex` section of an identity provider. It requires mutual TLS, because Dex's API has no
 /// other authentication and treats every caller as an administrator.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
+    /// The `HOST:PORT` of Dex's gRPC API.
     address: HostPort,
+    /// Dex's https issuer URL, which is stamped on apps.
     #[serde(rename = "issuerURL")]
     issuer_url: IssuerUrl,
+    /// A PEM file with the CA of the gRPC API's certificate.
     ca_file: PathBuf,
+    /// A PEM file with hostmark's client certificate.
     cert_file: PathBuf,
+    /// A PEM file with that certificate's key.
     key_file: PathBuf,
 }
 

@@ -14,6 +14,7 @@ use anyhow::Context;
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri, header::CONTENT_TYPE};
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -36,10 +37,12 @@ pub const ABILITIES: Abilities = Abilities {
 };
 
 /// The `gitlab` section of an identity provider.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
+    /// GitLab's https URL, without `/api/v4`.
     url: BaseUrl,
+    /// A file with an administrator's access token.
     token_file: PathBuf,
     /// The CAs to trust in place of the system's.
     ca_file: Option<PathBuf>,

@@ -13,6 +13,7 @@ use anyhow::{Context, ensure};
 use async_trait::async_trait;
 use http::Method;
 use parking_lot::Mutex;
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::json;
@@ -42,18 +43,22 @@ pub const ABILITIES: Abilities = Abilities {
 const PAGE: usize = 100;
 
 /// The `keycloak` section of an identity provider.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
+    /// The https URL at which the controller reaches Keycloak, without `/realms`.
     url: Url,
+    /// The realm of the apps' clients, and of hostmark's own.
     realm: Identifier,
     /// hostmark's own client, whose service account manages the others.
     #[serde(rename = "clientID")]
     client_id: Identifier,
+    /// A file with that client's secret.
     client_secret_file: PathBuf,
     /// The CAs to trust in place of the system's.
     ca_file: Option<PathBuf>,
-    /// The realm's issuer, if browsers reach Keycloak under another URL than hostmark does.
+    /// The realm's issuer, if browsers reach Keycloak under another URL than hostmark does. The
+    /// default is `<url>/realms/<realm>`.
     #[serde(rename = "issuerURL")]
     issuer_url: Option<Url>,
 }

@@ -5,7 +5,9 @@ use hostmark_webhook::names;
 /// Declares a string type from a predicate and a description of the strings that it accepts.
 macro_rules! checked_string {
     ($name:ident, $valid:expr, $expected:literal) => {
-        #[derive(Clone, serde::Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+        #[derive(
+            Clone, serde::Deserialize, schemars::JsonSchema, PartialEq, Eq, PartialOrd, Ord,
+        )]
         #[serde(try_from = "String")]
         pub struct $name(String);
 

@@ -101,7 +101,7 @@ impl Identity {
         routes.kinds.iter().copied().find(|kind| self.is(kind.group(), kind.kind()))
     }
 
-    fn is_complete(&self) -> bool {
+    pub fn is_complete(&self) -> bool {
         !self.api_version.is_empty() && !self.kind.is_empty()
     }
 }

@@ -4,7 +4,10 @@
 //! keys and infinite numbers untouched, because kubectl treats those in ways that it has no option
 //! for.
 
-use std::{collections::HashSet, fmt, iter};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt, iter,
+};
 
 use anyhow::Result;
 use serde::{
@@ -31,14 +34,56 @@ impl InputFile {
     /// Parses each YAML document that is not empty, and pairs it with the line on which it begins.
     /// No error quotes a value, which could be a secret.
     pub fn yaml_as_json(&self, repeated_key: RepeatedKey) -> Result<Vec<(usize, Value)>> {
+        let converter = Converter { file: self, repeated_key };
+        let convert = |(line, node)| Ok((line, converter.value(node)?));
+        self.nodes()?.into_iter().map(convert).collect()
+    }
+
+    /// Like [`Self::yaml_as_json`], but with the line of each key, and a repeated key is an error.
+    pub fn yaml_with_lines(&self) -> Result<Vec<(Lines, Value)>> {
+        let converter = Converter { file: self, repeated_key: RepeatedKey::Refused };
+        let convert =
+            |(_, node): (_, Located)| Ok((Lines::of(&node, &node), converter.value(node)?));
+        self.nodes()?.into_iter().map(convert).collect()
+    }
+
+    fn nodes(&self) -> Result<Vec<(usize, Located)>> {
         let mut options = self.yaml_options();
         options.with_snippet = false;
         options.duplicate_keys = DuplicateKeyPolicy::PassThrough;
         options.merge_keys = MergeKeyPolicy::AsOrdinary;
         options.non_finite_float_policy = NonFiniteFloatPolicy::PassThrough;
-        let converter = Converter { file: self, repeated_key };
-        let convert = |(line, node)| Ok((line, converter.value(node)?));
-        self.yaml(options)?.into_iter().map(convert).collect()
+        self.yaml(options)
+    }
+}
+
+/// The line of a YAML value, and those of the values in it, by key or by index.
+#[derive(Clone)]
+pub struct Lines {
+    pub line: u64,
+    below: HashMap<String, Lines>,
+}
+
+impl Lines {
+    /// `start` is the node at which the value's entry begins: its key, if it has one.
+    fn of(start: &Located, node: &Located) -> Self {
+        let entry = |(key, value): &(Located, Located)| match &key.value.0 {
+            Node::Scalar(Value::String(name)) => Some((name.clone(), Self::of(key, value))),
+            _ => None,
+        };
+        let item = |(index, item): (usize, &Located)| (index.to_string(), Self::of(item, item));
+        let below = match &node.value.0 {
+            Node::Mapping(entries) => entries.iter().filter_map(entry).collect(),
+            Node::Sequence(items) => items.iter().enumerate().map(item).collect(),
+            Node::Scalar(_) | Node::Float(_) => HashMap::new(),
+        };
+        Self { line: start.referenced.line(), below }
+    }
+
+    /// Follows `path` as far as the file spells it out.
+    pub fn at(&self, path: &[impl AsRef<str>]) -> &Self {
+        let Some((key, rest)) = path.split_first() else { return self };
+        self.below.get(key.as_ref()).map_or(self, |lines| lines.at(rest))
     }
 }
 

@@ -6,6 +6,7 @@
 use std::{fmt, sync::Arc};
 
 use hostmark_webhook::{Kind, Tenancy, names};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -21,8 +22,9 @@ const INSTALLATION_LABEL: &str = "hostmark.dev/installation";
 const OWNER_LABEL: &str = "hostmark.dev/owner-id";
 
 /// The name of a hostmark installation, which tells its objects from those of another one.
-#[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Eq, Serialize)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct InstallationName(Arc<str>);
 
 impl Default for InstallationName {

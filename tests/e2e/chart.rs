@@ -198,7 +198,7 @@ async fn values_that_cannot_work_together_are_named() {
 }
 
 #[tokio::test]
-async fn the_schema_leaves_room_for_a_parent_chart_and_for_any_config() {
+async fn the_schema_leaves_room_for_a_parent_chart() {
     let install = Install::new().await;
-    template(&install, json!({"global": {"region": "eu"}, "config": {"newKey": true}})).ok();
+    template(&install, json!({"global": {"region": "eu"}})).ok();
 }

@@ -1,7 +1,7 @@
 //! Checks the manual, the help and the chart's notes against the code.
 
 use std::{
-    collections::BTreeSet,
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -9,7 +9,10 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::harness::{Install, Output, Run, hostmark, repo, tool, with};
+use crate::{
+    harness::{Install, Run, hostmark, repo, tool, with},
+    schema::{is_key, load, parts, schema},
+};
 
 fn page(name: &str) -> String {
     fs::read_to_string(repo(&format!("docs/{name}.md"))).unwrap()
@@ -20,42 +23,70 @@ fn between<'a>(text: &'a str, delimiter: &'a str) -> impl Iterator<Item = &'a st
     text.split(delimiter).skip(1).step_by(2)
 }
 
-fn load(config: &str) -> Output {
-    hostmark().args(["review", "--config", "-", "/dev/null"]).feed(config)
-}
+/// Each heading of the config's reference, and the path that the keys in its table go under.
+const SECTIONS: [(&str, &str); 14] = [
+    ("Top-level keys", ""),
+    ("Kinds", ".kinds"),
+    ("Fields", ".kinds.fields"),
+    ("Login", ".kinds.login"),
+    ("Secrets", ".kinds.secrets"),
+    ("Hosts", ".hosts"),
+    ("Selectors", ".namespaceSelector"),
+    ("Routes", ".routes"),
+    ("Bridge", ".bridge"),
+    ("Fleets", ".bridge"),
+    ("AuthPolicies", ".authPolicy"),
+    ("Identity providers", ".identityProviders"),
+    ("OAuth", ".oauth"),
+    ("Shoot authentication", ".shootAuth"),
+];
 
-/// The keys below `wrap`, as hostmark itself lists them when it meets an unknown one.
-fn keys_below(wrap: &dyn Fn(Value) -> Value, found: &mut BTreeSet<String>) {
-    for probe in [json!({"zz": 1}), json!([{"zz": 1}])] {
-        let error = load(&wrap(probe.clone()).to_string()).stderr;
-        let Some((_, expected)) =
-            error.lines().next().and_then(|line| line.split_once("unknown field `zz`, expected"))
-        else {
-            continue;
-        };
-        for key in expected
-            .split(|c: char| !c.is_alphanumeric())
-            .filter(|word| !["", "one", "of", "or"].contains(word))
-        {
-            found.insert(key.to_owned());
-            let inner = |value| {
-                wrap(if probe.is_array() { json!([{key: value}]) } else { json!({key: value}) })
-            };
-            keys_below(&inner, found);
+/// The path of each key in the reference's tables, and what the table gives as its default.
+fn documented_keys(reference: &str) -> BTreeMap<String, &str> {
+    let mut keys = BTreeMap::new();
+    for section in reference.split("\n##").skip(1) {
+        let Some((_, table)) = section.split_once("\n| Key |") else { continue };
+        let heading = section.lines().next().unwrap().trim_start_matches(['#', ' ']);
+        let (_, under) = SECTIONS.iter().find(|(known, _)| *known == heading).expect(heading);
+        for row in table.lines().skip(2).take_while(|row| row.starts_with('|')) {
+            let cells: Vec<_> = row.split('|').map(str::trim).collect();
+            for key in between(cells[1], "`") {
+                keys.insert(format!("{under}.{}", key.replace("[]", "")), cells[2]);
+            }
         }
     }
+    keys
 }
 
 #[test]
-fn the_config_reference_has_every_key_and_its_examples_load() {
-    let (reference, mut keys) = (page("reference/config"), BTreeSet::new());
-    keys_below(&|value| value, &mut keys);
-    assert!(keys.contains("gardenNamespaces") && keys.contains("action"), "{keys:?}");
-    let prose: String = reference.split("```").step_by(2).collect();
-    let named: BTreeSet<_> =
-        between(&prose, "`").filter_map(|code| code.rsplit('.').next()).collect();
-    keys.retain(|key| !named.contains(key.as_str()));
-    assert!(keys.is_empty(), "not in docs/reference/config.md: {keys:?}");
+fn the_config_reference_has_the_schemas_keys_and_defaults_and_its_examples_load() {
+    let (reference, schema) = (page("reference/config"), schema());
+    let mut documented = documented_keys(&reference);
+    let mut faults = Vec::new();
+    for (path, part) in parts("", &schema) {
+        // One table serves every selector.
+        let repeats_selector = path.contains(".match") && !path.starts_with(".namespaceSelector");
+        if !is_key(&path) || repeats_selector {
+            continue;
+        }
+        let Some(cell) = documented.remove(&path.replace(".[]", "")) else {
+            faults.push(format!("{path} is not in the reference"));
+            continue;
+        };
+        let stated = cell.strip_prefix('`').and_then(|rest| rest.split('`').next());
+        let default = &part["default"];
+        let agrees = match (stated, default) {
+            (None, _) => default.is_null() || *default == json!({}) || *default == json!([]),
+            // A default that depends on other keys is in the description.
+            (Some(stated), Value::Null) => part["description"].as_str().unwrap().contains(stated),
+            (Some(stated), _) => default.to_string().trim_matches('"') == stated,
+        };
+        if !agrees {
+            faults.push(format!("the default of {path} is {default}, and not {cell}"));
+        }
+    }
+    faults.extend(documented.keys().map(|path| format!("{path} is not in the schema")));
+    assert!(faults.is_empty(), "docs/reference/config.md: {faults:#?}");
     for example in between(&reference, "```").filter_map(|block| block.strip_prefix("yaml\n")) {
         load(example).exits(0);
     }
@@ -90,7 +121,7 @@ fn every_reason_has_its_cure() {
 
 #[test]
 fn every_example_in_the_help_parses() {
-    for command in ["webhook", "controller", "review", "audit", "doctor", "release"] {
+    for command in ["webhook", "controller", "review", "test", "audit", "doctor", "release"] {
         let help = hostmark().args([command, "--help"]).run();
         let examples: Vec<_> =
             help.ok().lines().filter_map(|line| line.strip_prefix("  hostmark ")).collect();

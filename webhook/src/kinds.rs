@@ -15,6 +15,7 @@ mod selector;
 
 use std::{collections::BTreeMap, ops::Deref};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 pub use self::{
@@ -30,8 +31,9 @@ use self::{delivery::first_repeat, fields::FIELDS, layout::Node, rules::Rules};
 use crate::names::Template;
 
 /// The configured kinds. No kind is listed twice.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<Kind>")]
+#[schemars(with = "Vec<config::Kind>")]
 pub struct Kinds(Vec<Kind>);
 
 /// One kind of app, with its paths and rules compiled.

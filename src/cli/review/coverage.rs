@@ -67,14 +67,14 @@ impl Scope<'_> {
         for Subject { origin, object, namespace } in &subjects {
             let version = object.api_version.escape_debug();
             let line = |why| format!("{origin}: {object} of {version} is not reviewed: {why}");
-            if let (Some(name), Some(Reviewer { namespaces, .. })) = (namespace, self.reviewer) {
-                if !namespaces.selects(name) && object.among_routes(&self.config.routes).is_none() {
+            if let (Some(name), Some(Reviewer { offline, .. })) = (namespace, self.reviewer) {
+                if offline.skips(object, name) {
                     coverage.skipped += 1;
                     let why = format!("its Namespace {name:?} is outside namespaceSelector");
                     coverage.warnings.push(line(why));
                     continue;
                 }
-                if namespaces.lacks(name) {
+                if offline.namespaces.lacks(name) {
                     coverage.warnings.push(format!(
                         "{origin}: {object}: its Namespace {name:?} is not among the inputs, so it \
                          counts as selected, with no labels"

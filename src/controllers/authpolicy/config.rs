@@ -1,5 +1,6 @@
 //! The `authPolicy` section of the config.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::version::MaasVersion;
@@ -7,24 +8,37 @@ use crate::input::Name;
 
 const DEFAULT_AUDIENCE: &str = "https://kubernetes.default.svc";
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
+    /// Runs the controller that generates an `AuthPolicy` for each model.
     pub enabled: bool,
-    /// Overrides discovery. A reconciler's own copy of the config holds the version in use.
+    /// The version of `MaaS`. By default it is discovered.
+    // A reconciler's own copy of the config holds the version in use.
     pub(super) maas_version: Option<MaasVersion>,
+    /// The only namespace from which a `MaaSAuthPolicy` is read.
+    #[schemars(extend("default" = Config::default().policy_namespace()))]
     policy_namespace: Option<Name>,
+    /// The namespace of the Service `maas-api`.
+    #[schemars(extend("default" = "opendatahub"))]
     api_namespace: Option<Name>,
+    /// The audience of Kubernetes tokens.
+    #[schemars(skip_serializing_if = "String::is_empty", extend("default" = DEFAULT_AUDIENCE))]
     audience: String,
+    /// How many seconds Authorino caches maas-api's replies. 0 turns the cache off.
     #[serde(rename = "metadataCacheTTL")]
+    #[schemars(extend("default" = Ttl::default().0))]
     metadata_cache_ttl: Ttl,
+    /// How many seconds Authorino caches a decision to allow, up to `metadataCacheTTL`.
     #[serde(rename = "authzCacheTTL")]
+    #[schemars(extend("default" = Ttl::default().0))]
     authz_cache_ttl: Ttl,
 }
 
 /// How many seconds Authorino caches a result for. 0 turns the cache off.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "i64")]
+#[schemars(with = "u32")]
 struct Ttl(u32);
 
 impl Default for Ttl {

@@ -2,6 +2,7 @@
 
 use std::{fmt, future::pending, time::Duration};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::sleep;
 
@@ -13,7 +14,7 @@ const DISCOVERY_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The versions of `MaaS` that this controller treats differently. Their names start with a `v`, as
 /// the project's tags do, so that YAML never reads one as a number.
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Eq)]
 pub enum MaasVersion {
     #[default]
     #[serde(rename = "v0.1.0")]

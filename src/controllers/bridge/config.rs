@@ -7,6 +7,7 @@ use hostmark_webhook::{
     Kinds, LabelSelector, Tenancy,
     names::{self, Template, render_for_tenant as render},
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
@@ -23,38 +24,56 @@ pub const SECRET_KEY: &str = "oidc_client_secret";
 
 const TENANT_HASH: &str = "tenantHash";
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
+    /// Runs the bridge, and makes the webhook add its finalizer to the apps that get a copy.
     pub enabled: bool,
-    /// The namespace on the runtime cluster that an app's copy goes to.
+    /// A template for the namespace on the runtime cluster that an app's copies go to. The default
+    /// is `{namespace}`, or `{tenant}-{namespace}` under kcp.
     namespace: Option<NamespaceTemplate>,
     /// Whether a new value restarts the Deployments that read the copy.
     pub restart_consumers: bool,
-    /// Whether it restarts workloads of every kind, and those that mount the copy too.
+    /// Whether a new value restarts workloads of every kind, and those that mount the copy too.
     restart_all_consumers: bool,
+    /// The clusters of a fleet. The default is the one runtime cluster.
     clusters: Option<Vec<ListedCluster>>,
+    /// Finds the clusters of a fleet in the Secrets of Argo CD or Cluster API.
     pub cluster_secrets: Option<ClusterSecrets>,
+    /// Where to read the client secret of an app whose login mode is `byo`.
     pub source: SourceConfig,
+    /// The name of the finalizer on apps.
+    #[schemars(extend("default" = Config::default().finalizer()))]
     finalizer: Option<QualifiedName>,
+    /// Labels for copies, and for the namespaces that are created for them. One value must contain
+    /// `{tenantHash}`. The default is kedge's two labels.
     labels: Labels,
+    /// Enables platform sign-on.
     pub platform: Option<PlatformRef>,
 }
 
 /// Names the entry of `identityProviders` that serves platform sign-on.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct PlatformRef {
+    /// The name of a `dex` or `keycloak` identity provider.
     pub provider: Name,
+    /// How often to renew each client's secret. The default is never.
     renewal_period_days: Option<NonZeroU16>,
 }
 
 /// Says where a tenant keeps its client secret.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SourceConfig {
+    /// Reads every app's source Secret from this namespace. The default is the app's own, or
+    /// `default` under kcp.
     namespace: Option<Name>,
+    /// The Secret to read.
+    #[schemars(extend("default" = SourceConfig::default().name()))]
     name: Option<Name>,
+    /// The key to read. An app may name another key that starts with this one.
+    #[schemars(extend("default" = SECRET_KEY))]
     key: Option<DataKey>,
 }
 
@@ -224,8 +243,9 @@ checked_string!(
 );
 
 /// A template that gives different tenants different runtime namespaces.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 struct NamespaceTemplate(Template);
 
 impl TryFrom<String> for NamespaceTemplate {
@@ -257,8 +277,9 @@ pub fn is_usable_namespace(name: &str) -> bool {
 }
 
 /// The labels of copies and of the namespaces created for them, with a template for each value.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "BTreeMap<QualifiedName, String>")]
+#[schemars(with = "BTreeMap<String, String>")]
 struct Labels(BTreeMap<QualifiedName, Template>);
 
 impl Default for Labels {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Context;
 use hostmark_webhook::names::is_dns_name;
 use http::Uri;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
@@ -19,17 +20,23 @@ const DEFAULT_POLL_INTERVAL: Duration = Duration::from_mins(1);
 /// covers, as in `the scope "api"`.
 pub(super) type Allowance = Result<usize, String>;
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
+    /// Runs the controller of `OAuthClient`.
     pub enabled: bool,
+    /// How often to list each identity provider's clients. At least `1s`.
+    #[schemars(extend("default" = format!("{}s", DEFAULT_POLL_INTERVAL.as_secs())))]
     poll_interval: Option<Interval>,
+    /// Which namespaces may create which clients.
+    #[schemars(extend("default" = []))]
     grants: Vec<Grant>,
 }
 
 /// A duration of at least one second.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 struct Interval(Duration);
 
 impl TryFrom<String> for Interval {
@@ -41,14 +48,18 @@ impl TryFrom<String> for Interval {
 }
 
 /// An administrator's permission for some namespaces to have clients in one provider.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Grant {
+    /// The name of a `gitlab` or `keycloak` identity provider.
     provider: Name,
+    /// The exact names of the namespaces that get this grant.
     namespaces: Vec<Name>,
+    /// The scopes that their clients may request.
     scopes: Vec<Scope>,
+    /// The hosts that redirect URIs may have: an exact name, or `*.example.com`.
     redirect_hosts: Vec<HostPattern>,
-    /// The most clients that each of the namespaces may have.
+    /// The most clients that each of the namespaces may have. The default is no limit.
     max_clients: Option<usize>,
 }
 

@@ -3,33 +3,43 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::input::Name;
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// Runs the controller of `ShootAuthentication`.
     pub enabled: bool,
+    /// The garden clusters.
+    #[schemars(extend("default" = []))]
     pub gardens: Vec<Garden>,
 }
 
 /// A garden cluster, which is where Gardener keeps its Shoots.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Garden {
+    /// A unique name, to which `gardenRef` refers.
     pub name: Name,
+    /// The garden's kubeconfig file.
     pub kubeconfig: PathBuf,
+    /// Who may configure which Shoots.
     #[serde(default)]
+    #[schemars(extend("default" = []))]
     grants: Vec<Grant>,
 }
 
 /// Allows the objects in one namespace of the home cluster to configure the Shoots in some
 /// namespaces of a garden.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Grant {
+    /// A namespace of the home cluster.
     namespace: Name,
+    /// The garden's namespaces whose Shoots the objects in that namespace may configure.
     garden_namespaces: Vec<Name>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{FieldPath, SecretName, or_default};
@@ -11,7 +12,7 @@ use crate::{
 };
 
 /// One Secret that each app of a kind gets a copy of.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a delivery")]
 #[non_exhaustive]
 pub struct Delivery {
@@ -38,9 +39,10 @@ pub struct Delivery {
 }
 
 /// Where a [`Delivery`] finds its Secret.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenSource")]
 #[non_exhaustive]
+#[schemars(with = "WrittenSource")]
 pub struct DeliverySource {
     /// Its namespace on the home cluster, if it is not in the app's own.
     pub namespace: Option<String>,
@@ -56,12 +58,17 @@ enum SourceName {
     InField(FieldPath),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a source")]
 struct WrittenSource {
+    /// The source's name, which may hold `{name}`.
     name: Option<Template>,
+    /// In place of `name`, the path of the field in which an app names a Secret in its namespace.
     name_field: Option<FieldPath>,
+    /// With `name`, a namespace of the home cluster. The default is the app's.
     namespace: Option<String>,
+    /// Whether the source needs the label `hostmark.dev/bridge`. By default it does, unless `name`
+    /// is fixed.
     require_label: Option<bool>,
 }
 

@@ -5,14 +5,16 @@
 
 use std::collections::HashMap;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
+use serde_json::{Map, json};
 
 use super::FieldPath;
 use crate::wire::json::Type;
 
 /// A field of an app that hostmark reads or stamps. [`Kind::path`](super::Kind::path) says where a
 /// kind has it.
-#[derive(Clone, Copy, Debug, Deserialize, Hash, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Deserialize, Hash, JsonSchema, PartialEq, Eq)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Field {
@@ -35,6 +37,19 @@ pub enum Field {
 
 /// The `fields` of a kind in the config: the paths that are not the default ones.
 pub type OwnPaths = HashMap<Field, FieldPath>;
+
+/// The schema of [`OwnPaths`], in which each key has its [`Field`]'s description and default place.
+pub fn own_paths_schema(generator: &mut SchemaGenerator) -> Schema {
+    let variants = Field::json_schema(generator).to_value();
+    let property = |row: &Row| {
+        let about = variants["oneOf"][row.field as usize]["description"].as_str();
+        let (about, place) = (about.unwrap_or_default(), row.below_root);
+        let description = format!("{about} Its path is `{place}` under `root` by default.");
+        (row.key.to_owned(), json!({"description": description, "type": "string"}))
+    };
+    let properties: Map<_, _> = FIELDS.iter().map(property).collect();
+    json_schema!({"type": "object", "properties": properties, "additionalProperties": false})
+}
 
 impl Field {
     /// The number of fields.

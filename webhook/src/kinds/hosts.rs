@@ -6,6 +6,7 @@ pub mod overlap;
 
 use std::{collections::BTreeMap, iter, sync::LazyLock, time::Duration};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::grants::Grants;
@@ -38,24 +39,36 @@ static DEFAULT: LazyLock<Template> = LazyLock::new(|| {
 });
 
 /// How apps get their hosts. The default gives `{prefix}-{tenantHash}.{baseDomain}` and no other.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct HostsConfig {
+    /// The template of new hosts.
+    #[schemars(extend("default" = "{prefix}-{tenantHash}.{baseDomain}"))]
     template: Option<Template>,
     /// Earlier or coming templates, whose hosts are valid too.
     #[serde(deserialize_with = "or_default")]
+    #[schemars(extend("default" = []))]
     accepted_templates: Vec<Template>,
+    /// Your own variables for templates, by name.
     #[serde(deserialize_with = "or_default")]
     variables: BTreeMap<String, Variable>,
+    /// What happens to a prefix that is too long for its host, or is no DNS label.
+    #[schemars(extend("default" = "refuse"))]
     pub(crate) too_long: TooLong,
+    /// Hosts that tenants may ask for.
     #[serde(deserialize_with = "or_default")]
+    #[schemars(extend("default" = []))]
     pub(crate) grants: Grants,
+    /// Under `hostConflicts: reserve`, how long a write that is never stored keeps its host from
+    /// others. From `1s` to `1h`.
+    #[schemars(extend("default" = "70s"))]
     reserve_for: Option<ReserveFor>,
 }
 
 /// How long a host stays reserved for a write that is never stored.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 struct ReserveFor(Duration);
 
 impl TryFrom<String> for ReserveFor {
@@ -71,14 +84,15 @@ impl TryFrom<String> for ReserveFor {
 }
 
 /// Where the value of one of the administrator's variables comes from.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Variable {
+    /// The key of the Namespace's label that holds the value.
     namespace_label: String,
 }
 
 /// What happens to a prefix that is too long for its host, or is no DNS label.
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Eq)]
 #[serde(rename_all = "camelCase")]
 pub enum TooLong {
     #[default]

@@ -1,14 +1,16 @@
 //! A kind's `login`: the gate that hostmark puts in front of each of its apps.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::SecretName;
 use crate::names::{Template, is_dns_name};
 
 /// The gate of a kind's apps, and the route that it guards.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
 #[non_exhaustive]
+#[schemars(with = "Written")]
 pub struct Login {
     /// The name of the gate, which the controller checks.
     pub gate: String,
@@ -19,11 +21,16 @@ pub struct Login {
     route: Template,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a login")]
 struct Written {
+    /// The gateway that signs users in: `envoyGateway`.
     gate: String,
+    /// A template for the name of the app's `HTTPRoute`. It has `{name}` exactly once.
+    #[schemars(extend("default" = "{name}"))]
     route: Option<Template>,
+    /// The path of the redirect URI.
+    #[schemars(extend("default" = Login::DEFAULT_CALLBACK_PATH))]
     callback_path: Option<String>,
 }
 

@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::wire::json::Json;
 
 /// The path of a field, such as `spec.database.version`. It always starts at `spec`.
-#[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Eq)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct FieldPath {
     dotted: String,
     keys: Vec<String>,

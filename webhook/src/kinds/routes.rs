@@ -1,5 +1,6 @@
 //! The `routes` section of the config, and where each kind of route has its hosts.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::or_default;
@@ -9,26 +10,31 @@ use crate::{
 };
 
 /// Which routes are reviewed. The default is none.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
 #[non_exhaustive]
+#[schemars(with = "Written")]
 pub struct Routes {
     /// The kinds of route that are reviewed.
     pub kinds: Vec<RouteKind>,
     pub(crate) other_hosts: OtherHosts,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a mapping with kinds")]
 struct Written {
+    /// The kinds of route to review.
     #[serde(deserialize_with = "or_default")]
+    #[schemars(extend("uniqueItems" = true))]
     kinds: Vec<RouteKind>,
+    /// Whether a route may have a host that no template or grant gives its tenant.
     #[serde(default)]
+    #[schemars(extend("default" = "allow"))]
     other_hosts: OtherHosts,
 }
 
 /// What a route gets for a host that no template and no grant is about.
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Eq)]
 #[serde(rename_all = "camelCase")]
 pub enum OtherHosts {
     #[default]
@@ -37,7 +43,7 @@ pub enum OtherHosts {
 }
 
 /// A kind of object that sends a host's traffic somewhere.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RouteKind {
     /// Kubernetes' Ingress.

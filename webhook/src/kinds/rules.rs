@@ -12,6 +12,7 @@ use std::{
 };
 
 use cel::{Context, Env, IdedExpr, Value, common::types::CelBool, extensions};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::inputs::Inputs;
@@ -41,8 +42,9 @@ static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
 });
 
 /// The compiled rules of one kind.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(from = "Vec<Rule>")]
+#[schemars(with = "Vec<Rule>")]
 pub struct Rules {
     rules: Vec<Rule>,
     /// All that any of the rules needs in its scope.
@@ -50,19 +52,24 @@ pub struct Rules {
 }
 
 /// One entry of a kind's `rules` in the config.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[expect(clippy::struct_field_names, reason = "the fields are named after the config's keys")]
 struct Rule {
+    /// The CEL expression, which must be true.
     rule: Expression,
+    /// The message for the user. The default quotes the expression.
     message: Option<String>,
+    /// Whether a write that breaks the rule is refused, or only gets a warning.
     #[serde(default)]
+    #[schemars(extend("default" = "deny"))]
     action: Action,
 }
 
 /// A compiled CEL expression.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 struct Expression {
     /// The expression's text on one line, for messages.
     source: String,
@@ -71,7 +78,7 @@ struct Expression {
 }
 
 /// What happens to a write that breaks a rule.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 enum Action {
     #[default]

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::names::{MAX_NAME, SECRET_PREFIX, Template, is_dns_name};
@@ -9,8 +10,9 @@ use crate::names::{MAX_NAME, SECRET_PREFIX, Template, is_dns_name};
 const NAME: &str = "name";
 
 /// A template such as `{name}-oidc`, in which `{name}` is the name of an app.
-#[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Eq)]
 #[serde(try_from = "Template")]
+#[schemars(with = "String")]
 pub struct SecretName(Template);
 
 impl SecretName {

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::or_default;
@@ -25,29 +26,36 @@ impl<'a> FromIterator<(&'a str, &'a str)> for Labels {
 }
 
 /// A label selector, as Kubernetes writes it. The default selects everything.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
+#[schemars(with = "Written")]
 pub struct LabelSelector(Vec<Requirement>);
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a label selector")]
 struct Written {
+    /// Labels that the object must have, with their values.
     #[serde(deserialize_with = "or_default")]
     match_labels: BTreeMap<String, String>,
+    /// Tests that its labels must pass.
     #[serde(deserialize_with = "or_default")]
+    #[schemars(extend("default" = []))]
     match_expressions: Vec<Requirement>,
 }
 
-#[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Eq)]
 #[serde(deny_unknown_fields)]
 struct Requirement {
+    /// The key of the label to test.
     key: String,
+    /// How the label is tested.
     operator: Operator,
+    /// The values for `In` and `NotIn`.
     #[serde(default, deserialize_with = "or_default")]
     values: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Eq)]
 enum Operator {
     In,
     NotIn,

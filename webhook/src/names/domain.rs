@@ -2,13 +2,15 @@
 
 use std::{fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{MAX_LABEL, MAX_NAME, is_dns_name};
 
 /// A base domain: the part of a host after its first label.
-#[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Eq)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Domain(String);
 
 impl Domain {

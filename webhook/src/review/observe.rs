@@ -2,12 +2,13 @@
 
 use std::mem;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::wire::reply::{Reply, Withheld};
 
 /// Whether the webhook enforces its decisions or only reports them.
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Eq)]
 #[serde(rename_all = "camelCase")]
 pub enum Mode {
     /// The webhook patches and refuses writes.

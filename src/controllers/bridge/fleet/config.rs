@@ -4,40 +4,53 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use hostmark_webhook::{LabelSelector, Labels, names, or_default};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::placement::NAME;
 use crate::input::Name;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a cluster")]
 pub struct ListedCluster {
+    /// A unique, lower-case DNS name.
     pub name: Name,
+    /// The cluster's kubeconfig file.
     pub kubeconfig: PathBuf,
+    /// The labels that `placement` chooses by.
     #[serde(default, deserialize_with = "or_default")]
     labels: BTreeMap<String, String>,
+    /// The exact names of the tenants that may use the cluster. The default is all.
     tenants: Option<Vec<String>>,
+    /// In place of `tenants`, a selector of their Namespaces.
     pub namespace_selector: Option<LabelSelector>,
+    /// Whether copies may go into a namespace that has no tenant's label.
     #[serde(default)]
     use_existing_namespaces: bool,
 }
 
 /// Says which Secrets of the home cluster describe clusters.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[expect(clippy::unsafe_derive_deserialize, reason = "the unsafe code is inside tokio's macros")]
 pub struct ClusterSecrets {
+    /// The program whose Secrets these are.
     pub format: Format,
+    /// The namespace of the home cluster that holds the Secrets.
     pub namespace: Name,
+    /// Selects among those Secrets. The default is all.
     #[serde(default, deserialize_with = "or_default")]
     pub selector: LabelSelector,
+    /// The exact names of the tenants that may use these clusters. The default is all.
     tenants: Option<Vec<String>>,
+    /// In place of `tenants`, a selector of their Namespaces.
     pub namespace_selector: Option<LabelSelector>,
+    /// Whether copies may go into a namespace that has no tenant's label.
     #[serde(default)]
     use_existing_namespaces: bool,
 }
 
-#[derive(Clone, Copy, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Deserialize, JsonSchema, PartialEq, Eq)]
 pub enum Format {
     #[serde(rename = "argoCD")]
     ArgoCd,

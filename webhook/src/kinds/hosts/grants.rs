@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
@@ -10,8 +11,9 @@ use crate::{
 };
 
 /// All grants, indexed by host, so that their number does not slow a review.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(from = "Vec<Grant>")]
+#[schemars(with = "Vec<Written>")]
 pub struct Grants {
     all: Vec<Grant>,
     /// The positions of the grants of each exact host.
@@ -35,12 +37,15 @@ enum Grantee {
     Namespaces(LabelSelector),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a grant")]
 struct Written {
+    /// The exact names of the tenants that get this grant.
     #[serde(default, deserialize_with = "or_default")]
     tenants: Vec<String>,
+    /// In place of `tenants`, a selector of the Namespaces that get it.
     namespace_selector: Option<LabelSelector>,
+    /// Exact hosts, or `*.example.com` for any host at any depth below that domain.
     hosts: Vec<String>,
 }
 
