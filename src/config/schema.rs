@@ -22,7 +22,7 @@ impl Config {
     }
 }
 
-/// Rewrites a derived schema, at every depth, to say what the YAML loader accepts.
+/// Rewrites a derived schema, at every depth, to accept all that the YAML loader does.
 fn adapt(schema: &mut Value) {
     let Some(schema) = schema.as_object_mut() else { return };
     flatten_enum(schema);
@@ -70,8 +70,8 @@ fn values_of(variants: &[Value]) -> Option<Vec<Value>> {
     Some(values)
 }
 
-/// The loader reads null as an empty list or mapping. It reads a scalar as the type that its key
-/// needs, with or without quotes.
+/// The loader reads a scalar as the type that its key needs, with or without quotes. It takes null
+/// for most lists and mappings, and their types do not say for which, so this allows it for all.
 fn widen_type(schema: &mut Map<String, Value>) {
     if schema.contains_key("enum") {
         schema.shift_remove("type");

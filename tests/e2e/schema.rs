@@ -132,10 +132,10 @@ fn helm_lint_accepts_what_the_loader_does() {
 baseDomain: example.com
 acceptedBaseDomains:
 hosts: {template: null, grants: null}
-bridge: {source: null, labels: {example.com/tenant: '{tenantHash}', example.com/tier: 1}}
+bridge: {platform: null, labels: {example.com/tenant: '{tenantHash}', example.com/tier: 1}}
 authPolicy: {maasVersion: null, enabled: 'yes', authzCacheTTL: '5'}
 kinds:
-  - {group: a.com, version: v1, kind: A, resource: as, immutable: null, rules: [{rule: true}]}
+  - {group: a.com, version: v1, kind: A, resource: as, fields: null, rules: [{rule: true}]}
 ";
     let webapp = fs::read_to_string(repo("manifests/examples/webapp/config.yaml")).unwrap();
     for example in examples.chain([loose, &webapp]) {

@@ -14,7 +14,7 @@ cases:
       spec: {image: "example/checkout:1.0", region: eu, ingress: {enabled: true}}
     expect:
       allowed: true
-      warnings: []
+      warnings: [open to anyone]
       fields:
         spec.ingress.host: checkout.blue.apps.example.com
         spec.envSecret: checkout-oidc
