@@ -4,6 +4,7 @@ mod audit;
 mod connection;
 mod controller;
 mod doctor;
+mod explain;
 mod offline;
 mod output;
 mod release;
@@ -61,6 +62,8 @@ enum Command {
     Audit(audit::Args),
     /// Check an installation, and name the cure for each fault
     Doctor(doctor::Args),
+    /// Tell one app's story on a live cluster, and name the cure for each fault
+    Explain(explain::Args),
     /// Let go of every object, before an uninstall or a rollback
     Release(release::Args),
     /// Print a shell's completion script
@@ -104,6 +107,7 @@ impl Cli {
             Command::Schema => output::print(&format!("{:#}\n", Config::schema())).map(success),
             Command::Audit(args) => process::run(audit::run(args, config()?)),
             Command::Doctor(args) => process::run(doctor::run(args, config()?)),
+            Command::Explain(args) => process::run(explain::run(args, config()?)),
             Command::Release(args) => process::run(release::run(args, config()?)),
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -3,6 +3,7 @@
 pub mod audit;
 mod batch;
 pub mod doctor;
+pub mod explain;
 mod installation;
 mod leases;
 mod namespaces;

@@ -1,12 +1,14 @@
 //! What the controllers share: the [`Controller`] interface, caches, the work queue, conditions,
 //! ownership, the tracking of writes and leader election.
 
+mod app_gauge;
 mod cache;
 mod conditions;
 pub mod consumers;
 mod controller;
 mod diagnosis;
 mod events;
+mod explanation;
 mod lease;
 mod metrics;
 mod namespaces;
@@ -19,6 +21,7 @@ mod revision;
 mod shared_read;
 mod writes;
 
+pub use app_gauge::{AppCounts, AppLabels, CountApps};
 pub use cache::{Cache, Changed, abridged, watch_until_synced};
 pub use conditions::{Condition, StoredCondition};
 pub use controller::{
@@ -26,7 +29,8 @@ pub use controller::{
     Reconciled, TargetCluster,
 };
 pub use diagnosis::{Diagnosis, Finding};
-pub use events::record_warning;
+pub use events::{read_warnings, record_warning};
+pub use explanation::{State, Statement, StoredApp};
 pub use lease::LeaderElection;
 pub use metrics::Metrics;
 pub use namespaces::{LabelKeys, NamespaceCache};

@@ -236,3 +236,8 @@ metrics:
     labels: {}
     # Keep this below a third of the certificates' lifetime, or the alert fires before a renewal is due.
     expiryWarningDays: 7
+  # A Grafana dashboard, in a ConfigMap with the labels that Grafana's sidecar looks for.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"

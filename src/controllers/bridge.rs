@@ -30,8 +30,10 @@ mod copy;
 mod delivery;
 mod diagnose;
 mod dry_run;
+mod explain;
 mod fleet;
 mod gate;
+mod gauge;
 mod inventory;
 mod leftovers;
 mod observe;
@@ -63,7 +65,8 @@ use crate::{
     idp::Provider,
     reconcile::{
         ClusterUse, Context, Controller, Diagnosis, DiscoveredCluster, InstallationName, Key,
-        LabelKeys, Leftover, Objects, Permission, PlannedWrite, Reconciled, TargetCluster,
+        LabelKeys, Leftover, Objects, Permission, PlannedWrite, Reconciled, Statement, StoredApp,
+        TargetCluster,
     },
 };
 
@@ -241,6 +244,10 @@ impl Controller for BridgeController {
         runtime: Option<&Cluster>,
     ) -> Vec<Diagnosis> {
         Box::pin(diagnose::diagnose(self, home, shards, runtime)).await
+    }
+
+    async fn explain(&self, context: Context, app: &StoredApp) -> Vec<Statement> {
+        Box::pin(explain::explain(self, context, app)).await
     }
 
     async fn leftovers(&self, home: &Cluster, runtime: &Cluster) -> Result<Vec<Box<dyn Leftover>>> {

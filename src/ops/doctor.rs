@@ -18,6 +18,7 @@ use hostmark_webhook::Tenancy;
 use jiff::Timestamp;
 use kube::core::ApiResource;
 
+pub(super) use self::leader::NeverTaken;
 use self::{dry_run::DryRun, report::Report, schema::Schema, selectors::Selectors};
 use super::{Installation, NamespaceList};
 use crate::{

@@ -1,5 +1,5 @@
-//! An installation of hostmark as `audit`, `doctor` and `release` see it: from outside, by listing
-//! its objects once.
+//! An installation of hostmark as `audit`, `doctor`, `explain` and `release` see it: from outside,
+//! by reading its objects once.
 
 use anyhow::{Context, Result};
 use hostmark_webhook::{Kind, RouteKind};

@@ -49,6 +49,23 @@ impl NamespaceList {
         Ok(list)
     }
 
+    /// Reads only the Namespace of this name.
+    pub async fn of_one(
+        Installation { config, home, .. }: &Installation,
+        name: &str,
+    ) -> Result<Self> {
+        let mut list = Self::empty(config);
+        if list.is_needed() {
+            let namespace = NamespaceCache::api(home).get(name).await;
+            let namespace =
+                namespace.context("cannot read the Namespace, which the config needs")?;
+            if let Some(namespace) = namespace {
+                list.insert(&namespace);
+            }
+        }
+        Ok(list)
+    }
+
     /// Adds the Namespaces among `manifests`. Each replaces an earlier one of its name.
     pub fn add_manifests(&mut self, manifests: &[Value]) -> Result<()> {
         if self.is_needed() {

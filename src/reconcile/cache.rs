@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
 use super::revision::Revision;
-use crate::cluster::{Error, Metadata, Watch, WatchEvent};
+use crate::cluster::{Api, Error, Metadata, Watch, WatchEvent};
 
 /// The most bytes that are kept of a name. It is twice the longest valid one, so that an abridged
 /// name is never valid.
@@ -148,6 +148,20 @@ impl<K: Ord, V> Cache<K, V> {
             }
         });
         watching.await;
+    }
+
+    /// Fills a new cache from one list, and fails as [`wait_until_synced`](Self::wait_until_synced) does.
+    pub async fn list_once<O: DeserializeOwned>(
+        &self,
+        api: &Api<O>,
+        labels: &str,
+        to_entry: impl Fn(&O) -> Option<(K, V)>,
+    ) -> Result<(), Error> {
+        match api.list(labels, |object| to_entry(&object)).await {
+            Ok(entries) => self.fill(entries.into_iter()),
+            Err(error) => drop(self.sync_state.send_replace(SyncState::WatchFailed(error))),
+        }
+        self.wait_until_synced().await
     }
 
     /// Fills a new cache without a watch, and marks it as synced.

@@ -13,7 +13,7 @@ use kube::core::ApiResource;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::{Diagnosis, Key, Metrics, Permission, PlannedWrite};
+use super::{Diagnosis, Key, Metrics, Permission, PlannedWrite, Statement, StoredApp};
 use crate::{
     cluster::{Api, Cluster, FailureClass, Health, Selector, Shards, Watch},
     input::{Document, Identity},
@@ -62,6 +62,11 @@ pub trait Controller {
         _shards: &Shards,
         _runtime: Option<&Cluster>,
     ) -> Vec<Diagnosis> {
+        Vec::new()
+    }
+
+    /// Says what it has made of one app and what is amiss, for `hostmark explain`. It writes nothing.
+    async fn explain(&self, _context: Context, _app: &StoredApp) -> Vec<Statement> {
         Vec::new()
     }
 

@@ -1,7 +1,7 @@
 //! The controllers' metrics. Every label value is a constant or an administrator's, so no tenant
 //! can add a series.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use prometheus_client::{
     metrics::{
@@ -13,12 +13,13 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{Action, Key, WriteError};
+use super::{Action, CountApps, Key, WriteError, app_gauge::AppGauge};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 #[derive(Clone)]
 pub struct Metrics {
+    apps: Arc<AppGauge>,
     depth: Family<Labels<1>, Gauge>,
     reconciles: Family<Labels<2>, Counter>,
     deliveries: Family<[(&'static str, String); 3], Counter>,
@@ -29,6 +30,7 @@ pub struct Metrics {
 impl Metrics {
     pub fn new(registry: &mut Registry) -> Self {
         let metrics = Self {
+            apps: Arc::default(),
             depth: Family::default(),
             reconciles: Family::default(),
             deliveries: Family::default(),
@@ -50,7 +52,13 @@ impl Metrics {
             "Outputs removed by the sweep",
             metrics.orphans_deleted.clone(),
         );
+        registry.register_collector(Box::new(metrics.apps.clone()));
         metrics
+    }
+
+    /// Counts the apps of `source` at each scrape, until that is dropped.
+    pub fn count_apps(&self, source: &Arc<dyn CountApps>) {
+        self.apps.add(source);
     }
 
     pub fn queue_depth(&self, controller: &'static str) -> Gauge {

@@ -112,7 +112,7 @@ async fn promtool_accepts_the_alert_rules() {
     let rules = rendered(&install, "PrometheusRule", values);
     let file = install.dir.write("rules.json", rules["spec"].to_string());
     let output = tool("promtool").args(["check", "rules", "--lint-fatal", &file]).run();
-    assert!(output.ok().contains("10 rules found"), "{output:?}");
+    assert!(output.ok().contains("11 rules found"), "{output:?}");
 }
 
 #[tokio::test]

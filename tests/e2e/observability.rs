@@ -1,4 +1,6 @@
-//! Tests of the webhook's metrics, logs and audit annotations.
+//! Tests of the metrics, the logs and the audit annotations.
+
+mod monitoring;
 
 use serde_json::{Value, json};
 

@@ -222,6 +222,15 @@ impl App {
         self.condition.as_ref().map(|stored| (CONDITION, stored)).or(delivered)
     }
 
+    /// The type of each of the bridge's conditions, and what it has stored of that.
+    pub fn conditions(&self) -> [(&'static str, Option<&StoredCondition>); 3] {
+        [
+            (CONDITION, self.condition.as_ref()),
+            (DELIVERED, self.delivered.as_deref()),
+            (ENFORCED, self.enforced()),
+        ]
+    }
+
     /// The stored condition [`ENFORCED`].
     pub fn enforced(&self) -> Option<&StoredCondition> {
         self.login.as_ref()?.condition.as_ref()

@@ -3,7 +3,7 @@
 use hostmark_webhook::{Delivery, Kind};
 use k8s_openapi::api::core::v1::Secret;
 
-use super::{config::SECRET_KEY, copy::DELIVERY, gate};
+use super::{CONDITION, DELIVERED, ENFORCED, config::SECRET_KEY, copy::DELIVERY, gate};
 use crate::cluster::Metadata;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,6 +68,15 @@ impl DeliveryId {
     /// Whether its copy holds the app's client secret.
     pub fn has_client_secret(self) -> bool {
         matches!(self, Self::ClientSecret | Self::Login)
+    }
+
+    /// Returns the type of the condition that reports on it.
+    pub fn condition(self) -> &'static str {
+        match self {
+            Self::ClientSecret => CONDITION,
+            Self::Login => ENFORCED,
+            Self::Listed(_) | Self::Dropped => DELIVERED,
+        }
     }
 
     /// Returns the one data key of a copy that holds the client secret.

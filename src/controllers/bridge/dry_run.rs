@@ -135,6 +135,17 @@ impl AppReconciler<'_> {
         cluster: Option<&RuntimeCluster>,
         writes: &mut Vec<PlannedWrite>,
     ) -> Result<Option<Work>, Error> {
+        let Some((work, of_gate)) = self.rehearse(cluster).await? else { return Ok(None) };
+        writes.extend(of_gate.into_iter().chain(self.describe(cluster, &work)));
+        Ok(Some(work))
+    }
+
+    /// Plans from live reads, and returns the plans with the writes of the app's policy, which are
+    /// not made. Returns `None` if the app is gone.
+    pub async fn rehearse(
+        &self,
+        cluster: Option<&RuntimeCluster>,
+    ) -> Result<Option<(Work, Vec<PlannedWrite>)>, Error> {
         let Some(work) = self.read_app().await? else { return Ok(None) };
         let (of_gate, outcome) = match cluster.and_then(|cluster| self.gate(cluster)) {
             Some(gate) => Box::pin(gate.describe(&work.app, &work.labels)).await,
@@ -143,8 +154,7 @@ impl AppReconciler<'_> {
         let mut work = self.plan_live(cluster, work, outcome, None).await?;
         // The namespace is created before the policy.
         work.retain_steps(|step| of_gate.is_empty() || *step != Step::CreateNamespace);
-        writes.extend(of_gate.into_iter().chain(self.describe(cluster, &work)));
-        Ok(Some(work))
+        Ok(Some((work, of_gate)))
     }
 
     /// Describes every step but the removal of the finalizer.
@@ -177,7 +187,7 @@ impl AppReconciler<'_> {
 }
 
 impl DeliveryReconciler<'_> {
-    fn describe(&self, step: &Step) -> Vec<PlannedWrite> {
+    pub fn describe(&self, step: &Step) -> Vec<PlannedWrite> {
         let (runtime, at) = (&self.cluster.handle, &self.cluster.handle.name);
         let secret = |name: &str| copy::describe(runtime, self.namespace, name);
         let account = |name: &str, verb: &str| {

@@ -20,7 +20,7 @@ use serde_json::Value;
 pub use self::{
     diagnose::check_policies,
     plan::GatePlan,
-    policy::GateCaches,
+    policy::{GateCaches, Policy},
     status::{GateOutcome, PENDING},
 };
 use crate::{

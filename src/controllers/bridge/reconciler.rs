@@ -69,6 +69,7 @@ impl<'a> Reconciler<'a> {
 
     async fn serve_shard(&self, cluster: Cluster) {
         let (shard, workers) = self.add_shard(cluster);
+        self.context.metrics.count_apps(&(shard.clone() as _));
         let work = async {
             // If the workers started sooner, every app would need live reads, which are slow.
             shard.wait_for_first_lists().await;

@@ -38,7 +38,7 @@ impl StatusChanges {
 }
 
 impl AppReconciler<'_> {
-    fn subject<'s>(&'s self, app: &'s App) -> Subject<'s> {
+    pub fn subject<'s>(&'s self, app: &'s App) -> Subject<'s> {
         let (key, kind, controller) = (self.key, self.kind(), self.controller);
         Subject { key, app, kind, controller, delivery: DeliveryId::default(), cluster: "" }
     }

@@ -158,7 +158,8 @@ impl Results {
     }
 }
 
-fn clusters(names: &[&str], has_fleet: bool) -> String {
+/// Names clusters for a message.
+pub fn clusters(names: &[&str], has_fleet: bool) -> String {
     match (names, names.split_at_checked(NAMED)) {
         ([], _) if has_fleet => "a cluster that the app has left".to_owned(),
         ([], _) => "the runtime cluster".to_owned(),

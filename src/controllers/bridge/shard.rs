@@ -30,10 +30,10 @@ use crate::{
 pub struct Shard {
     cluster: Cluster,
     tenancy: Tenancy,
-    kinds: Vec<WatchedKind>,
+    pub kinds: Vec<WatchedKind>,
     pub sources: Cache<SourceLocation, SourceSecret>,
     /// Each tenant's APIBinding. The cache is filled only under kcp.
-    bindings: Bindings,
+    pub bindings: Bindings,
     /// The cache is filled only if the bridge reads any label.
     pub namespaces: NamespaceCache,
     pub key_readers: KeyReaders,
@@ -47,7 +47,7 @@ pub struct WatchedKind {
     /// The kind's position among the configured kinds.
     index: usize,
     /// The kind and its group, as a [`Key`] has them.
-    qualified_name: String,
+    pub qualified_name: String,
     /// The API that lists the apps of all tenants.
     pub api: Api<RawObject>,
     pub apps: Cache<Key, App>,

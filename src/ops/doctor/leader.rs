@@ -18,6 +18,11 @@ const POLL: Duration = Duration::from_millis(250);
 const MAX_WAIT: Duration = Duration::from_mins(1);
 const CURE: &str = "check that the controller's pods run, and read their log";
 
+/// The fault of a Lease that does not exist.
+#[derive(Debug, thiserror::Error)]
+#[error("no replica has taken {0}; {cure}", cure = CURE)]
+pub struct NeverTaken(String);
+
 /// The part of a Lease's `spec` that shows a leader at work.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -28,7 +33,7 @@ struct Renewal {
 }
 
 impl Doctor<'_> {
-    pub(super) async fn check_leader(&self) -> Result<Finding> {
+    pub(in crate::ops) async fn check_leader(&self) -> Result<Finding> {
         let deployed = self.deployed("controller").await?;
         if deployed.as_ref().is_some_and(|deployed| !deployed.elects_a_leader()) {
             let why = "it runs without --leader-elect, so no Lease shows whether it is alive";
@@ -43,7 +48,7 @@ impl Doctor<'_> {
         match read(&leases, name).await? {
             Some(first) => await_renewal(&leases, name, &first).await,
             None if deployed.is_none() => Ok(self.not_deployed("controller")),
-            None => bail!("no replica has taken {}; {CURE}", leases.describe(name)),
+            None => bail!(NeverTaken(leases.describe(name))),
         }
     }
 }

@@ -80,7 +80,7 @@ impl Doctor<'_> {
     }
 
     /// Whether the deployed controller has a runtime cluster other than the home cluster.
-    pub(super) async fn has_own_runtime_cluster(&self) -> bool {
+    pub(in crate::ops) async fn has_own_runtime_cluster(&self) -> bool {
         let deployed = self.deployed("controller").await.ok().flatten();
         deployed.is_some_and(|deployed| deployed.has_runtime_kubeconfig())
     }

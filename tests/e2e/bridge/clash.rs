@@ -6,7 +6,10 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::rig::{KEY, Rig};
-use crate::harness::{Server, aside, decoded, eventually, until, with};
+use crate::{
+    explain::explains,
+    harness::{Server, aside, decoded, eventually, until, with},
+};
 
 /// Waits until one of the two has reported the clash, and neither writes any more. Returns the one
 /// that keeps the condition, and then the one that stands back.
@@ -41,6 +44,7 @@ async fn on_one_runtime_cluster_the_owner_of_the_copy_keeps_the_condition_until_
     let [owner, _second] = settled(&rig, start_both(&rig, &[&config]).await).await;
     rig.reports("shop", "SecretBridged").await;
     assert_eq!(rig.warnings("InstallationClash").await.len(), 1);
+    explains(&rig, "shop", "InstallationClash", "take this kind out of the config").await;
 
     drop(owner);
     rig.reports("shop", "NameConflict").await;

@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::rig::Rig;
-use crate::harness::{until, with};
+use crate::{
+    explain::{command, names},
+    harness::{until, with},
+};
 
 #[tokio::test]
 async fn an_app_is_left_alone_until_it_is_exposed() {
@@ -18,7 +21,8 @@ async fn an_app_is_left_alone_until_it_is_exposed() {
         json!({"type": "boolean", "default": false});
     rig.home.patch(&crd, json!({"spec": {"versions": versions}})).await;
     let kind = with(&rig.install.example("config")[0]["kinds"][0], json!({"exposure": "optIn"}));
-    let _controller = rig.controller(&[&rig.config(json!({"kinds": [kind]}))]);
+    let config = rig.config(json!({"kinds": [kind]}));
+    let _controller = rig.controller(&[&config]);
     let expose = async |enabled: bool| {
         let change = json!({"spec": {"expose": {"enabled": enabled}}});
         let stored = async || rig.home.patch(&rig.app("search"), change.clone()).await;
@@ -29,6 +33,12 @@ async fn an_app_is_left_alone_until_it_is_exposed() {
     rig.create_app("search", json!({"spec": {"oidc": oidc}})).await;
     let condition = rig.reports("search", "NotExposed").await;
     assert!(condition["message"].to_string().contains("expose.enabled"), "{condition}");
+    let explain = || {
+        let mut command = command(&rig, "search");
+        command.env("HOSTMARK_CONFIG", config.trim_start_matches("--config="));
+        command
+    };
+    names(explain, "NotExposed", "expose.enabled is not true").await;
     rig.set_source("one").await;
     rig.home.patch(&rig.app("search"), json!({"spec": {"image": "example/next"}})).await;
     rig.reports("search", "NotExposed").await;

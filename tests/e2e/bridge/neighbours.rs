@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::rig::{KEY, Rig};
-use crate::harness::{Rewriter, deployment, revert_until, until};
+use crate::{
+    explain::explains,
+    harness::{Rewriter, deployment, revert_until, until},
+};
 
 /// Creates a Deployment that reads the copy of the app `shop`, and returns its API path.
 async fn consumer(rig: &Rig) -> String {
@@ -58,6 +61,7 @@ async fn a_rewritten_finalizer_or_status_is_reported() {
     rig.set_source("one").await;
     rig.create_app("shop", json!({})).await;
     reports_rewritten(&rig, "finalizers").await;
+    explains(&rig, "shop", "WriteRewritten", "exempt it from the mutating webhook").await;
     assert_eq!(rig.runtime.get(&rig.copy("shop")).await, Value::Null, "the finalizer comes first");
 
     rewriter.answer("applications/status", |request| {
@@ -88,6 +92,7 @@ async fn a_copy_that_is_changed_back_gets_few_writes_and_still_follows_a_rotatio
     assert!(reverts <= 15, "{reverts} reverts");
     let so_far = rolls(&rig, &consumer).await;
     assert!(so_far <= 2, "{so_far} rolls");
+    explains(&rig, "shop", "WriteReverted", "find the other writer").await;
 
     rig.set_source("two").await;
     rig.holds("shop", "two").await;

@@ -9,7 +9,10 @@ use http::{Method, Request};
 use serde_json::{Value, json};
 
 use super::rig::{FINALIZER, Rig};
-use crate::harness::{Action, Output, aside, until};
+use crate::{
+    explain::explains,
+    harness::{Action, Output, aside, until},
+};
 
 async fn administer(rig: &Rig, args: &str) -> Output {
     aside(rig.pod.administer_through(&rig.install, &rig.home_front, args)).await
@@ -52,6 +55,7 @@ async fn a_deep_app_is_bridged_and_release_goes_past_it_and_leaves_no_condition_
     assert_eq!(shop["metadata"]["finalizers"], Value::Null);
     assert_eq!(rig.value("shop").await, "");
     rig.reports("shop", "Released").await;
+    explains(&rig, "shop", "Released", "a running controller makes new ones").await;
 
     rig.home_front.come_back();
     administer(&rig, "release --yes").await.exits(0);

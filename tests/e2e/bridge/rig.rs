@@ -4,8 +4,11 @@ use hostmark_webhook::names::tenant_hash;
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::harness::{
-    Api, Cluster, Front, Install, Pod, Server, decoded, eventually, kubeconfig, until, with,
+use crate::{
+    explain::explains,
+    harness::{
+        Api, Cluster, Front, Install, Pod, Server, decoded, eventually, kubeconfig, until, with,
+    },
 };
 
 pub const FINALIZER: &str = "infrastructure.kedge.faros.sh/application-bridge";
@@ -155,9 +158,20 @@ impl Rig {
         .await
     }
 
-    /// Waits until an app's condition has this reason for its current generation.
+    /// Waits until an app's condition has this reason for its current generation. The reasons that
+    /// take a running Keycloak are explained here, in the tests that have started one anyway.
     pub async fn reports(&self, app: &str, reason: &str) -> Value {
-        reports(&self.home, &self.app(app), reason).await
+        let condition = reports(&self.home, &self.app(app), reason).await;
+        match reason {
+            "ProviderRefused" if condition["message"].to_string().contains("manage-clients") => {
+                Box::pin(explains(self, app, "ProviderRefused", "the role manage-clients")).await;
+            }
+            "ClientIDTaken" => {
+                Box::pin(explains(self, app, "ClientIDTaken", "give the app another name")).await;
+            }
+            _ => {}
+        }
+        condition
     }
 
     /// Returns the tenant's Warning Events that have this reason.

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::rig::{LABEL, database, delivered, kinds, put_secret, set_env, set_password};
 use crate::{
     bridge::{FINALIZER, Rig},
+    explain::explains,
     harness::{Install, aside, decoded, deployment, eventually, until, with},
 };
 
@@ -79,6 +80,7 @@ async fn a_named_secret_is_delivered_only_with_its_label_and_each_fault_keeps_th
     eventually(async || copy("whole").await, |it| it["type"] == "kubernetes.io/tls").await;
     set_env(&rig, "shop", json!({"whole": "keyless"})).await;
     assert!(rig.warned("shop", "CopyReplaced").await.contains("shop-whole"));
+    explains(&rig, "shop", "CopyReplaced", "restore the source's type").await;
     assert_eq!(copy("whole").await["data"], json!({"other": "eA=="}));
 
     rig.runtime.patch(&format!("{}/shop-db", rig.secrets()), json!({"immutable": true})).await;
@@ -123,6 +125,7 @@ async fn a_pull_secret_joins_a_service_account_and_leaves_the_others_entries() {
     }
     let copy = rig.runtime.get(&format!("{}/shop-pull", rig.secrets())).await;
     assert_eq!(copy["type"], source["type"]);
+    explains(&rig, "shop", "ServiceAccountMissing", "as soon as it is created").await;
 
     let accounts = format!("/api/v1/namespaces/{}/serviceaccounts", rig.tenant);
     let default = format!("{accounts}/default");

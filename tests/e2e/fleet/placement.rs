@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::rig::{Fleet, database, kinds, placed, put_secret, set_env, set_password};
 use crate::{
     bridge::{KEY, reconciled},
+    explain::{command, explains},
     harness::{Action, Install, Pki, aside, decoded, one_write_at_a_time, until, with},
     oauth::{dex::Dex, platform::platform_mode},
 };
@@ -41,6 +42,7 @@ async fn copies_reach_only_the_clusters_and_namespaces_that_are_the_tenants() {
 
     let controller = rig.controller(&[]);
     fleet.reports("shop", "Delivered", "on the cluster us").await;
+    explains(rig, "shop", "Delivered", "shop-db is up to date on the cluster us").await;
     for (region, reason, words) in [
         ("eu", "NamespaceNotAllowed", "on the cluster eu"),
         ("mars", "NoCluster", "spec.env.region has \"mars\""),
@@ -53,6 +55,8 @@ async fn copies_reach_only_the_clusters_and_namespaces_that_are_the_tenants() {
         set_password(rig, region).await;
         fleet.holds("shop", ["", region, ""]).await;
     }
+    explains(rig, "shop", "NoCluster", "add such a cluster").await;
+    aside(command(rig, "shop")).await.passes(&["database on us", "shop-db stays until"]);
     let labels = json!({"metadata": {"labels": {"ap": "yes"}}});
     rig.home.patch(&format!("/api/v1/namespaces/{}", rig.tenant), labels).await;
     fleet.holds("shop", ["", "", "ap"]).await;

@@ -77,6 +77,10 @@ impl Pod {
         format!("{}/etc/hostmark/config/config.yaml", self.root)
     }
 
+    pub fn runtime_kubeconfig(&self) -> Option<&str> {
+        self.args.iter().find_map(|arg| arg.strip_prefix("--runtime-kubeconfig="))
+    }
+
     /// Replaces text in the pod's config file, for the processes that start afterwards.
     pub fn edit_config(&self, old: &str, new: &str) {
         let config = self.config_file();

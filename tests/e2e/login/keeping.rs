@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::rig::{Gate, ISSUER, condition, create_app, host, is_shut, reports, rig_with};
 use crate::{
     bridge::reconciled,
+    explain::{command, explains},
     harness::{Action, Install, Pki, aside, eventually, one_write_at_a_time, until, with},
     oauth::dex::Dex,
 };
@@ -172,6 +173,7 @@ async fn a_missing_crd_and_somebody_elses_policy_are_reported_and_cured_without_
     create_app(&rig, "shop", json!({})).await;
     let _controller = rig.controller(&[]);
     reports(&rig, "shop", "GateNotInstalled", "securitypolicies.gateway.envoyproxy.io").await;
+    explains(&rig, "shop", "GateNotInstalled", "install the gateway and its CRDs").await;
     rig.reports("shop", "SecretBridged").await;
     let doctor = aside(rig.pod.administer(&rig.install, "doctor")).await;
     doctor
@@ -249,6 +251,7 @@ async fn a_platform_app_is_shut_while_its_provider_is_down_and_no_secret_outlast
     dex.state().storage_down = true;
     rig.set_mode("shop", "platform").await;
     reports(&rig, "shop", "ProviderUnreachable", "").await;
+    explains(&rig, "shop", "ProviderUnreachable", "check its log").await;
     assert_eq!(gate.value().await, "");
     let oidc = gate.stored().await["spec"]["oidc"].take();
     assert_eq!(oidc["provider"]["issuer"], PLATFORM);
@@ -257,6 +260,11 @@ async fn a_platform_app_is_shut_while_its_provider_is_down_and_no_secret_outlast
     reports(&rig, "shop", "RouteNotFound", "").await;
     let client = dex.state().clients.values().next().unwrap().clone();
     assert_eq!(oidc["clientID"], client.id);
+    explains(&rig, "shop", "SecretBridged", "cloud-credentials-shop").await;
+    let story = aside(command(&rig, "shop")).await;
+    story.passes(&["client", "Dex", &client.id, &client.redirect_uris[0]]);
+    story.passes(&["loginGate on runtime", "shop-login-client"]);
+    assert!(!format!("{story:?}").contains(&client.secret));
     assert_eq!(client.redirect_uris, [format!("https://{}/auth/back", host(&rig, "shop"))]);
     assert_eq!(oidc["redirectURL"], client.redirect_uris[0]);
     assert_eq!([gate.value().await, rig.value("shop").await], [&*client.secret; 2]);

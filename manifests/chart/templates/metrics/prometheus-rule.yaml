@@ -131,5 +131,18 @@ spec:
           annotations:
             summary: The controller keeps failing on some objects.
             description: The leader's log names each object of {{ "{{ $labels.controller }}" }}, and the cause.
+        {{- if include "hostmark.bridge.enabled" . }}
+
+        - alert: HostmarkAppsNotReady
+          # A leader that is cut off may still be scraped beside its successor, so replicas are not added up.
+          expr: max by (namespace, job, kind, condition, reason) (hostmark_apps{ {{- $controller }}, status="False"}) > 0
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: Apps lack their Secrets, or their login is not enforced.
+            description: >-
+              {{ "{{ $value }} of the kind {{ $labels.kind }} report {{ $labels.reason }} in {{ $labels.condition }}." }}
+              Run hostmark explain on one of them, which names the cure.
+        {{- end }}
     {{- end }}
 {{- end }}

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{KEY, Platform, WEB_APP};
 use crate::{
     bridge::rig::reconciled,
+    explain::explains,
     harness::{Action, aside},
 };
 
@@ -65,6 +66,7 @@ async fn an_app_outside_the_selector_gets_nothing_new_and_keeps_what_it_has() {
     platform.select(false).await;
     platform.rig.runtime.delete(&platform.secret("blog-oidc")).await;
     assert!(platform.reports("blog", "NotSelected").await.contains("namespaceSelector"));
+    explains(&platform.rig, "webapp/blog", "NotSelected", "label the namespace").await;
 
     // This controller's watch never shows a Namespace, as if each were too new for it.
     drop(controller);
