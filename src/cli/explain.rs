@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 use hostmark_webhook::{Kind, Kinds, Tenancy};
 
@@ -69,6 +69,12 @@ pub async fn run(args: Args, mut config: Config) -> Result<ExitCode> {
         bail!(BadUsage(anyhow!(
             "--tenant is for `tenancy: kcp`; here a tenant is a namespace, so pass -n"
         )));
+    }
+
+    // With neither stamps nor copies to check, every app would seem to have no fault.
+    if !(config.bridge.enabled && kind.is_bridged()) {
+        let cause = "there is nothing to check without the installation's --config";
+        config.admission().context(cause).map_err(BadUsage)?;
     }
 
     config.kcp.kubeconfig = args.kcp_kubeconfig.or(config.kcp.kubeconfig);

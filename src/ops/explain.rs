@@ -82,9 +82,12 @@ fn deletion(
     let mut found = Vec::new();
     if let Some(since) = &object.metadata.deletion_timestamp {
         let finalizers: Vec<_> = object.finalizers().collect();
-        let message =
-            format!("it began at {}, and waits for the finalizers {finalizers:?}", since.0);
-        found.push(State::Warning.of("deletion", message));
+        let message = format!(
+            "it began at {}, and waits for the finalizers {finalizers:?}; if that lasts, check the \
+             controller that owns each",
+            since.0
+        );
+        found.push(State::Fault.of("deletion", message));
     }
     for controller in controllers.iter().filter(|it| !it.is_enabled() || !kind.is_bridged()) {
         let (name, finalizer) = (controller.name(), controller.reconciles().finalizer);

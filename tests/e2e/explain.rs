@@ -11,21 +11,26 @@ use serde_json::Value;
 
 use crate::{
     bridge::Rig,
-    harness::{Output, aside, eventually},
+    harness::{Install, Output, Pod, aside, eventually},
 };
 
 /// Returns `hostmark explain` for an app of the rig's tenant, with the rig's config and runtime
 /// cluster. `app` is KIND/NAME, or the name of an Application.
 pub fn command(rig: &Rig, app: &str) -> Command {
+    let mut command = of_pod(&rig.install, &rig.pod, app);
+    command.args(["-n", &rig.tenant]);
+    command
+}
+
+/// Like [`command`], with the config and runtime cluster of a controller's pod, and no namespace.
+pub fn of_pod(install: &Install, pod: &Pod, app: &str) -> Command {
     let app = if app.contains('/') { app.to_owned() } else { format!("application/{app}") };
     // The controller may be of an earlier release, which has no such command.
     let mut command = Command::new(env!("CARGO_BIN_EXE_hostmark"));
     command.env_clear();
-    command
-        .args(["explain", &app, "-n", &rig.tenant])
-        .env("HOSTMARK_CONFIG", rig.pod.config_file());
-    command.envs(rig.pod.runtime_kubeconfig().map(|file| ("HOSTMARK_RUNTIME_KUBECONFIG", file)));
-    command.env("KUBECONFIG", &rig.install.cluster.kubeconfig);
+    command.args(["explain", &app]).env("HOSTMARK_CONFIG", pod.config_file());
+    command.envs(pod.runtime_kubeconfig().map(|file| ("HOSTMARK_RUNTIME_KUBECONFIG", file)));
+    command.env("KUBECONFIG", &install.cluster.kubeconfig);
     command
 }
 

@@ -222,6 +222,11 @@ impl App {
         self.condition.as_ref().map(|stored| (CONDITION, stored)).or(delivered)
     }
 
+    /// Whether its deletion waits only for others. Its conditions then stay as they last were.
+    pub fn is_finalized(&self) -> bool {
+        self.terminating && !self.has_finalizer
+    }
+
     /// The type of each of the bridge's conditions, and what it has stored of that.
     pub fn conditions(&self) -> [(&'static str, Option<&StoredCondition>); 3] {
         [

@@ -54,7 +54,7 @@ impl CountApps for Shard {
         // The first list would show as apps that come into being.
         for watched in self.kinds.iter().filter(|watched| !watched.apps.is_starting()) {
             let kind = watched.qualified_name.split('.').next().unwrap_or_default();
-            for (_, app) in watched.apps.all() {
+            for (_, app) in watched.apps.all().into_iter().filter(|(_, app)| !app.is_finalized()) {
                 for (condition, stored) in app.conditions() {
                     let Some(stored) = stored else { continue };
                     let status = among(&["True", "False"], &stored.status).unwrap_or("Unknown");

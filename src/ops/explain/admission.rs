@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hostmark_webhook::{Field, FieldPath, Flaw, Kind};
+use hostmark_webhook::{Field, FieldPath, Flaw, Kind, Mode};
 
 use crate::{
     cluster::RawObject,
@@ -19,7 +19,8 @@ pub async fn explain(
 ) -> Vec<Statement> {
     let (object, namespace) = (&app.object, &*app.key.namespace);
     let Ok(mut admission) = installation.config.admission() else {
-        return vec![State::Skipped.of("stamps", "the config has no baseDomain, so no webhook")];
+        let message = "the config has no baseDomain; if a webhook runs, pass its --base-domain";
+        return vec![State::Skipped.of("stamps", message)];
     };
     match NamespaceList::of_one(installation, namespace).await {
         Ok(list) if list.selects(namespace) => admission.namespaces = Some(Arc::new(list)),
@@ -44,6 +45,10 @@ pub async fn explain(
     }
     found.extend(flaws.iter().map(|(flaw, detail)| {
         let statement = match flaw {
+            Flaw::Unstamped if installation.config.mode == Mode::Observe => State::Fault.of(
+                "stamps",
+                format!("{detail}; set mode: enforce, and then run hostmark audit --fix"),
+            ),
             Flaw::Unstamped => {
                 State::Fault.of("stamps", format!("{detail}; run hostmark audit --fix"))
             }

@@ -143,6 +143,34 @@ async fn a_reader_gets_the_whole_story_with_or_without_the_controller() {
     }
 }
 
+#[tokio::test]
+async fn a_wrong_stamp_is_not_left_to_a_webhook_that_only_observes() {
+    let rig = Rig::registered(Install::new().await, json!({})).await;
+    rig.install.unregister().await;
+    rig.create_app("shop", json!({"spec": {"credentialsSecretName": "other"}})).await;
+    let mut observing = command(&rig, "shop");
+    observing.arg(rig.config(json!({"mode": "observe"})));
+    aside(observing).await.exits(1).lists(&["FAIL", "stamps", "set mode: enforce, and then run"]);
+}
+
+#[tokio::test]
+async fn a_deletion_that_waits_for_others_is_not_blamed_on_the_controller() {
+    let rig = Rig::registered(Install::new().await, json!({})).await;
+    rig.install.unregister().await;
+    let controller = rig.controller(&[]).ready().await;
+    let is_counted = async || controller.metrics().await.contains("hostmark_apps{");
+    rig.create_app("shop", json!({"metadata": {"finalizers": ["example.com/held"]}})).await;
+    until(is_counted).await;
+
+    rig.home.delete(&rig.app("shop")).await;
+    until(async || !is_counted().await).await;
+    let output = aside(command(&rig, "shop")).await;
+    (output.exits(1))
+        .lists(&["FAIL", "deletion", r#"["example.com/held"]"#, "the controller that owns each"])
+        .lists(&["skip", "condition", "does not wait for hostmark"]);
+    assert!(!output.stdout.contains("STALE"), "{output:?}");
+}
+
 #[test]
 fn bad_usage_is_refused_before_any_call() {
     for (args, words) in [
@@ -151,6 +179,7 @@ fn bad_usage_is_refused_before_any_call() {
         ("pod/shop", "the config has no kind \"pod\"; write one of Application."),
         ("application.example.org/shop", "the config has no kind"),
         ("application/shop --tenant a", "pass -n"),
+        ("application/shop", "nothing to check without the installation's --config"),
     ] {
         hostmark().arg("explain").args(args.split(' ')).run().exits(2).says(words);
     }

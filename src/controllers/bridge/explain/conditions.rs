@@ -40,6 +40,10 @@ enum Present<'a> {
 impl Explanation<'_> {
     /// `changes` is `None` if they are not known.
     pub(super) fn add_conditions(&mut self, app: &App, changes: Option<&StatusChanges>) {
+        if app.is_finalized() {
+            let message = "the deletion does not wait for hostmark, which no longer updates them";
+            return self.add(State::Skipped.of("condition", message));
+        }
         for (name, stored) in app.conditions() {
             let wanted = changes.and_then(|it| it.set.iter().find(|(own, _)| *own == name));
             let would_be_true = match wanted {
