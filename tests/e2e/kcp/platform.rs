@@ -1,12 +1,13 @@
 //! The setup for the kcp tests: a provider with hostmark installed, on the stand-in or a real kcp.
 
-use std::fs;
+use std::{fs, process::Command};
 
 use serde_json::{Value, json};
 
 use super::{real::RealKcp, stand_in::StandIn};
 use crate::{
     bridge::{KEY, reports},
+    explain,
     harness::{
         Api, Cluster, Install, Pod, Run, Server, decoded, eventually, kubeconfig, repo, with,
         yaml_documents,
@@ -120,6 +121,15 @@ impl<K: Kcp> Platform<K> {
 
     pub fn start_controller(&self) -> Server {
         Server::spawn(&mut self.controller.clone().flag("--orphan-grace=1s").command())
+    }
+
+    /// Returns `hostmark explain` for the app `shop`, in one workspace or in any.
+    pub fn explain(&self, workspace: Option<&Workspace>) -> Command {
+        let access = self.install.dir.write("admin.kcp", self.kcp.administrators_kubeconfig());
+        let mut command = explain::of_pod(&self.install, &self.controller, "shop");
+        command.args(["--kcp-kubeconfig", &access]);
+        command.args(workspace.map(|workspace| format!("--tenant={}", workspace.name)));
+        command
     }
 
     pub fn apps(&self) -> String {

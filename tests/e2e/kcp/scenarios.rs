@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use super::platform::{Kcp, Platform, SOURCE, Workspace};
 use crate::{
     bridge::FINALIZER,
+    explain::names,
     fleet::delivered,
-    harness::{Pod, Run, eventually, until, with},
+    harness::{Pod, Run, aside, eventually, until, with},
 };
 
 macro_rules! on_both {
@@ -93,6 +94,14 @@ async fn same_names_never_mix<K: Kcp>() {
     let _webhook = platform.start_webhook(&a).await;
     platform.bridged(&a, "a1").await;
     platform.bridged(&b, "b1").await;
+    let ambiguous = aside(platform.explain(None)).await;
+    for workspace in [&a, &b] {
+        ambiguous.exits(1).says(&format!("--tenant {}", workspace.name));
+        let copy = format!("{}-default/cloud-credentials-shop", workspace.name);
+        (aside(platform.explain(Some(workspace))).await.exits(0))
+            .passes(&["host", &host(workspace)])
+            .passes(&["copy", "SecretBridged", &copy]);
+    }
 
     a.rotate("a2").await;
     platform.holds(&a, "a2").await;
@@ -122,8 +131,10 @@ async fn a_claim_is_told_from_a_missing_secret<K: Kcp>() {
     assert!(
         condition["message"].as_str().unwrap().contains("accept the permission claim for secrets")
     );
+    names(|| platform.explain(None), "ClaimNotAccepted", "accept the permission claim").await;
     platform.kcp.set_claim(&tenant, true).await;
     platform.reports(&tenant, "SourceMissing").await;
+    names(|| platform.explain(None), "SourceMissing", "the claim's selector").await;
     tenant.create_source("one").await;
     platform.reports(&tenant, "SecretBridged").await;
 
