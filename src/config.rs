@@ -127,9 +127,11 @@ impl Config {
         Ok(())
     }
 
-    /// The keys of the labels that this config reads from Namespaces.
+    /// The keys of the labels that this config reads from Namespaces, and the fields that its rules read.
     pub fn label_keys(&self) -> LabelKeys {
-        self.namespace_selector.keys().chain(self.hosts.label_keys()).collect()
+        let keys: LabelKeys =
+            self.namespace_selector.keys().chain(self.hosts.label_keys()).collect();
+        keys.with_fields(self.kinds.namespace_fields())
     }
 
     /// Returns the provider of platform sign-on, if the bridge is enabled and names one.

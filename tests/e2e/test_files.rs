@@ -19,6 +19,7 @@ kinds:
       - {rule: object.spec.size <= 10, message: at most 10}
       - {rule: "!('guests' in request.userInfo.groups)", message: no guests}
       - {rule: "request.userInfo.username != 'robot'", message: robots are watched, action: warn}
+      - {name: no-interns, rule: "request.userInfo.username != 'intern'"}
 "#;
 
 /// An app, and the Namespace that it is in.
@@ -48,7 +49,7 @@ fn run(cases: &str) -> Output {
 
 #[test]
 fn the_examples_pass_their_tests() {
-    for (directory, count) in [("manifests/examples", 4), ("manifests/examples/webapp", 5)] {
+    for (directory, count) in [("manifests/examples", 4), ("manifests/examples/webapp", 6)] {
         let mut test = hostmark();
         test.current_dir(repo(directory)).args(["test", "--config=config.yaml", "tests.yaml"]);
         test.run().exits(0).lists(&[&format!("cases: {count} passed, 0 failed")]);
@@ -75,8 +76,9 @@ fn every_key_reaches_the_review() {
 - {name: old file, object: BIG, namespace: RED, old: shop.yaml, expect: {message: from 1 to 11}}
 - {name: groups, object: BIG, namespace: RED, user: {groups: [guests]}, expect: {rule: rule 2 of App}}
 - {name: user, file: shop.yaml, user: robot, expect: {allowed: true, warnings: [are watched]}}
+- {name: named rule, file: shop.yaml, user: intern, expect: {rule: no-interns}}
 ");
-    output.exits(0).lists(&["cases: 8 passed, 0 failed"]);
+    output.exits(0).lists(&["cases: 9 passed, 0 failed"]);
 }
 
 #[test]

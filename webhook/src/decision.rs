@@ -20,6 +20,8 @@ pub mod tenancy;
 mod versions;
 pub mod write;
 
+use std::sync::Arc;
+
 use self::{
     app::REHOST,
     checks::Checker,
@@ -65,6 +67,8 @@ pub struct Decision {
     pub refusals: Vec<Refusal>,
     /// Both phases may give the same warning, so this list can hold repeats.
     pub warnings: Vec<String>,
+    /// The names of the rules that did not hold, and gave only a warning.
+    pub warned_rules: Vec<Arc<str>>,
     /// The hosts that the caller must reserve for the object.
     pub reservation: Option<Box<Claim>>,
     /// Whether other labels on the Namespace could have spared the write a skip or a refusal.
@@ -141,7 +145,7 @@ pub fn decide(write: Write<'_>, phase: Phase, facts: &Facts<'_>) -> Result<Outco
     let mut claim = None;
     if phase != Phase::Mutate {
         write.after(&patch, |patched| {
-            decision.refusals = validate(patched, &stamps, &checker, &mut decision.warnings);
+            decision.refusals = validate(patched, &stamps, &checker, &mut decision);
             // A write that is refused anyway must not reserve a host.
             if decision.refusals.is_empty() && write.settings.host_conflicts.is_some() {
                 claim = Claim::of(patched);
@@ -243,7 +247,7 @@ fn must_stay_unstamped(
     Ok(true)
 }
 
-/// Runs the validating phase, and returns its refusals.
+/// Runs the validating phase. It returns the refusals, and adds the warnings to `decision`.
 ///
 /// An update that leaves `spec` alone only gets warnings if the stored app is already invalid, or
 /// is terminating.
@@ -251,26 +255,27 @@ fn validate(
     write: Write<'_>,
     stamps: &Result<Stamps, Refusal>,
     checker: &Checker<'_>,
-    warnings: &mut Vec<String>,
+    decision: &mut Decision,
 ) -> Vec<Refusal> {
-    let faults = checker.faults(write, stamps, warnings);
+    let faults = checker.faults(write, stamps, decision);
     if faults.is_empty() {
         return faults;
     }
     let Some(stored) = write.stored_if_spec_is_unchanged() else { return faults };
-    let old_faults = checker.faults(stored, &checker.stamps_of(stored), &mut Vec::new());
+    let old_faults = checker.faults(stored, &checker.stamps_of(stored), &mut Decision::default());
 
     // A rule that reaches a limit on the stored app is not known to be broken. If that excused it,
     // a tenant could make an app costly in order to edit the metadata that the rule protects.
     let is_unproven = |fault: &Refusal| {
         fault.reason == Reason::RuleFailed
-            && checker.was_cut_short()
+            && checker.is_inconclusive(write)
             && write.edits_labels_or_annotations()
     };
     let (tolerated, refusals): (Vec<_>, Vec<_>) = faults.into_iter().partition(|fault| {
         write.is_terminating() || is_covered_by(&old_faults, fault) && !is_unproven(fault)
     });
-    warn_of_tolerated(&tolerated, warnings);
+    warn_of_tolerated(&tolerated, &mut decision.warnings);
+    decision.warned_rules.extend(tolerated.into_iter().filter_map(|fault| fault.rule));
     refusals
 }
 

@@ -13,7 +13,7 @@ pub mod rules;
 mod secret_name;
 mod selector;
 
-use std::{collections::BTreeMap, ops::Deref};
+use std::{collections::BTreeMap, mem, ops::Deref};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
@@ -24,6 +24,7 @@ pub use self::{
     fields::Field,
     login::Login,
     path::FieldPath,
+    rules::NamespaceFields,
     secret_name::SecretName,
     selector::{LabelSelector, Labels},
 };
@@ -218,15 +219,17 @@ fn has(field: Field, exposure: Exposure, credentials: bool) -> bool {
 impl TryFrom<config::Kind> for Kind {
     type Error = String;
 
-    fn try_from(config: config::Kind) -> Result<Self, String> {
+    fn try_from(mut config: config::Kind) -> Result<Self, String> {
+        let (rules, variables) = (mem::take(&mut config.rules), mem::take(&mut config.variables));
         let kind = Self::compile(config);
         let checked = kind.check_fields_are_apart().and_then(|()| kind.check_deliveries());
-        checked.map_err(|cause| format!("in {}, {cause}", kind.kind))?;
-        Ok(kind)
+        let rules = checked.and_then(|()| Rules::new(&kind.kind, rules, variables));
+        Ok(Self { rules: rules.map_err(|cause| format!("in {}, {cause}", kind.kind))?, ..kind })
     }
 }
 
 impl Kind {
+    /// Compiles all but the rules, which can fail.
     fn compile(config: config::Kind) -> Self {
         let paths = FIELDS.map(|row| {
             config
@@ -257,11 +260,18 @@ impl Kind {
             exposure: config.exposure,
             host_template: config.host_template,
             immutable: config.immutable,
-            rules: config.rules,
+            rules: Rules::default(),
             root: config.root,
             paths,
             layouts,
         }
+    }
+}
+
+impl Kinds {
+    /// What the rules of any kind read of `namespaceObject`.
+    pub fn namespace_fields(&self) -> NamespaceFields {
+        self.iter().map(|kind| kind.rules.namespace_fields()).collect()
     }
 }
 

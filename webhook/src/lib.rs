@@ -35,7 +35,7 @@ pub use decision::{
 };
 pub use kinds::{
     Delivery, DeliverySource, Field, FieldPath, Kind, Kinds, LabelSelector, Labels, Login,
-    SecretName,
+    NamespaceFields, SecretName,
     hosts::HostsConfig,
     or_default,
     routes::{RouteKind, Routes},

@@ -53,9 +53,18 @@
 {{ if and . (or .matchLabels .matchExpressions) }}true{{ end }}
 {{- end }}
 
-{{/* Whether the config reads the labels of Namespaces, for its selector, a variable or a grant. */}}
+{{/* Whether any CEL expression of the config names `namespaceObject`. */}}
+{{- define "hostmark.rulesReadNamespaces" -}}
+{{- range .Values.config.kinds }}
+  {{- range concat (.rules | default list) (.variables | default list) }}
+    {{- if regexMatch `\bnamespaceObject\b` (cat .rule .messageExpression .expression) }}true{{ end }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Whether the config reads Namespaces, for its selector, a host's variable, a grant or a rule. */}}
 {{- define "hostmark.readsNamespaces" -}}
-{{- $reads := or (include "hostmark.testsLabels" .Values.config.namespaceSelector) (.Values.config.hosts).variables }}
+{{- $reads := or (include "hostmark.testsLabels" .Values.config.namespaceSelector) (.Values.config.hosts).variables (include "hostmark.rulesReadNamespaces" .) }}
 {{- range (.Values.config.hosts).grants }}
   {{- $reads = or $reads (include "hostmark.testsLabels" .namespaceSelector) }}
 {{- end }}

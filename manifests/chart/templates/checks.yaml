@@ -39,7 +39,7 @@
       {{- end }}
     {{- end }}
   {{- else if include "hostmark.readsNamespaces" . }}
-    {{- fail "config.tenancy is kcp, where a tenant is a workspace and has no Namespace to read: remove config.namespaceSelector, config.hosts.variables and grants by namespaceSelector" }}
+    {{- fail "config.tenancy is kcp, where a tenant is a workspace and has no Namespace to read: remove config.namespaceSelector, config.hosts.variables, grants by namespaceSelector and rules on namespaceObject" }}
   {{- else if (.Values.config.routes).kinds }}
     {{- fail "config.tenancy is kcp, where routes are on other clusters: remove config.routes" }}
   {{- else if include "hostmark.reviewsScale" . }}

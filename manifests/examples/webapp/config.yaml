@@ -43,6 +43,11 @@ kinds:
     rules:
       - rule: object.spec.?replicas.orValue(1) <= 10
         message: spec.replicas may be at most 10
+      - name: pinned-image
+        rule: "!variables.image.endsWith(':latest')"
+        messageExpression: "'pin %s to a version'.format([variables.image])"
+    variables:
+      - {name: image, expression: "object.spec.?image.orValue('')"}
 
 bridge:
   finalizer: platform.example.com/credentials

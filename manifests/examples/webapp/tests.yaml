@@ -33,6 +33,13 @@ cases:
       spec: {replicas: 11}
     expect: {allowed: false, rule: rule 1 of WebApp, message: at most 10}
 
+  - name: an image must be pinned
+    namespace: *shop
+    object:
+      <<: *checkout
+      spec: {image: "example/checkout:latest"}
+    expect: {allowed: false, rule: pinned-image, message: "pin example/checkout:latest to a version"}
+
   - name: the region is fixed
     namespace: *shop
     old: *checkout

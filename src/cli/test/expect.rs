@@ -12,7 +12,7 @@ use crate::input::Lines;
 pub struct Expect {
     #[serde(deserialize_with = "not_null")]
     allowed: Option<bool>,
-    /// A rule that refuses the write.
+    /// The name or the label of a rule that refuses the write.
     #[serde(deserialize_with = "not_null")]
     rule: Option<String>,
     /// A part of the refusal.
@@ -80,7 +80,9 @@ impl Expect {
             (true, Some(refusal)) => fail(&["allowed"], "true".into(), format!("false: {refusal}")),
             (false, None) => fail(&["allowed"], "false".into(), "true".into()),
             (false, Some(refusal)) => {
-                if let Some(rule) = self.rule.as_ref().filter(|rule| !is_by_rule(&refusal, rule)) {
+                if let Some(rule) =
+                    self.rule.as_ref().filter(|rule| !reply.is_refused_by(rule.trim()))
+                {
                     fail(&["rule"], format!("{rule:?}"), format!("the refusal: {refusal}"));
                 }
                 if let Some(part) = self.message.as_ref().filter(|part| !has(&refusal, part)) {
@@ -106,12 +108,6 @@ impl Expect {
         }
         failures
     }
-}
-
-/// Whether a refusal names `rule` as one of its causes. A rule's label is like `rule 1 of WebApp`.
-fn is_by_rule(refusal: &str, rule: &str) -> bool {
-    let label = format!("{}: ", rule.trim());
-    label.starts_with("rule ") && refusal.split(". ").any(|cause| cause.starts_with(&label))
 }
 
 /// A block scalar ends with a line break, which no message has.

@@ -45,5 +45,9 @@ async fn the_webhook_gets_only_the_access_that_the_config_needs() {
     let under_kcp =
         |config| template(&install, json!({"config": with(&json!({"tenancy": "kcp"}), config)}));
     under_kcp(json!({"namespaceSelector": selector})).exits(1).says("has no Namespace to read");
+    let rule = json!({"rule": "false", "messageExpression": "namespaceObject.metadata.name"});
+    let kind =
+        json!({"group": "a.io", "version": "v1", "kind": "A", "resource": "as", "rules": [rule]});
+    under_kcp(json!({"kinds": [kind]})).exits(1).says("has no Namespace to read");
     under_kcp(scaled).exits(1).says("remove scale from config.kinds");
 }

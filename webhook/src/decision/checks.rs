@@ -2,6 +2,7 @@
 //! its stamps, the built-in invariants, and its kind's CEL rules.
 
 use super::{
+    Decision,
     conflicts::{Claim, Conflict, HostConflicts},
     facts::{Facts, MissingFact},
     invariants,
@@ -10,7 +11,7 @@ use super::{
 };
 use crate::{
     kinds::rules::{Budget, Variables},
-    wire::refusal::Refusal,
+    wire::{json::Index, refusal::Refusal},
 };
 
 /// Runs the checks of one review. All of them share one budget for CEL rules.
@@ -29,6 +30,13 @@ impl<'a> Checker<'a> {
         self.budget.was_cut_short()
     }
 
+    /// Whether a CEL rule may have failed for want of time, memory or its Namespace. Such a failure
+    /// on the stored app does not show that the app breaks the rule.
+    pub fn is_inconclusive(&self, write: Write<'_>) -> bool {
+        self.was_cut_short()
+            || write.namespace.is_unreadable() && write.kind.rules.reads_namespace()
+    }
+
     /// Computes the stamps of a write from this review's facts.
     pub fn stamps_of(&self, write: Write<'_>) -> Result<Stamps, Refusal> {
         Stamps::compute(write, self.facts.name_suffix)
@@ -36,11 +44,12 @@ impl<'a> Checker<'a> {
 
     /// Finds what is wrong with the object of `write`, if it were stored as it is. `stamps` is what
     /// [`Stamps::compute`] gave for that object, before or after their patch was applied.
+    /// Warnings are added to `decision`.
     pub fn faults(
         &self,
         write: Write<'_>,
         stamps: &Result<Stamps, Refusal>,
-        warnings: &mut Vec<String>,
+        decision: &mut Decision,
     ) -> Vec<Refusal> {
         if let Err(refusal) = write.tenant() {
             return vec![refusal];
@@ -59,13 +68,13 @@ impl<'a> Checker<'a> {
                 // While a stamp is missing, these warnings would tell of a replacement that only
                 // the mutating phase makes.
                 if faults.is_empty() {
-                    warnings.extend_from_slice(&stamps.warnings);
+                    decision.warnings.extend_from_slice(&stamps.warnings);
                 }
             }
         }
         faults.extend(invariants::check_immutable_paths(write));
-        faults.extend(invariants::check_login(write, has_host, warnings));
-        faults.extend(self.check_rules(write, warnings));
+        faults.extend(invariants::check_login(write, has_host, &mut decision.warnings));
+        faults.extend(self.check_rules(write, decision));
         faults
     }
 
@@ -83,21 +92,35 @@ impl<'a> Checker<'a> {
         write.after(&patch, |patched| {
             // The host is checked first, so that no rule runs in vain if its holders are missing.
             let host_taken = self.denied_host(patched)?;
-            let mut faults = self.faults(patched, stamps, &mut Vec::new());
+            let mut faults = self.faults(patched, stamps, &mut Decision::default());
             faults.extend(host_taken);
             Ok(faults)
         })
     }
 
-    /// Runs the kind's CEL rules. It returns the refusals, and adds the warnings to `warnings`.
-    pub fn check_rules(&self, write: Write<'_>, warnings: &mut Vec<String>) -> Vec<Refusal> {
+    /// Runs the kind's CEL rules. It returns the refusals, and adds the warnings to `decision`.
+    pub fn check_rules(&self, write: Write<'_>, decision: &mut Decision) -> Vec<Refusal> {
+        let rules = &write.kind.rules;
+        let json =
+            rules.reads_namespace().then(|| write.namespace.object(&write.request.namespace));
+        let index = json.iter().flatten().find_map(|json| Index::of(json).ok());
         let variables = Variables {
             object: write.new.object,
             old_object: write.old.map(|old| old.object),
             request: write.request.json,
             tenant: write.tenant().ok(),
+            namespace: match json {
+                Some(Err(cause)) => Err(cause),
+                _ => Ok(index.as_ref().map(Index::root)),
+            },
         };
-        write.kind.rules.check(&write.kind.kind, &variables, &self.budget, warnings)
+        let mut warnings = Vec::new();
+        let refusals = rules.check(&variables, &self.budget, &mut warnings);
+        for warning in warnings {
+            decision.warnings.push(warning.to_string());
+            decision.warned_rules.extend(warning.rule);
+        }
+        refusals
     }
 
     /// Returns the refusal that `hostConflicts: deny` has for the new host of `write`, if any.

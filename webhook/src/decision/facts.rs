@@ -1,6 +1,8 @@
 //! The facts that a decision needs beyond the write itself. The caller gathers them.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::{borrow::Cow, collections::BTreeMap, sync::LazyLock};
+
+use serde_json::json;
 
 use super::conflicts::Holder;
 use crate::{
@@ -47,6 +49,15 @@ impl<'a> Namespace<'a> {
             Self::Absent => Some(&NONE),
             Self::Unreadable(_) => None,
         }
+    }
+
+    /// The JSON that rules get for the Namespace called `name`, or the reason why there is none.
+    pub fn object(self, name: &str) -> Result<Cow<'a, str>, &'a str> {
+        if let Self::Unreadable(cause) = self {
+            return Err(cause);
+        }
+        let bare = || json!({"metadata": {"name": name, "labels": {}}}).to_string().into();
+        Ok(self.labels().and_then(Labels::object).map_or_else(bare, Cow::Borrowed))
     }
 
     pub fn is_unreadable(self) -> bool {

@@ -28,19 +28,20 @@ pub fn decide(stored: Write<'_>, path: &FieldPath, replicas: i64, facts: &Facts<
     let checker = Checker::new(facts);
     let mut patch = Patch::default();
     patch.set_number(path.keys(), replicas);
-    let faults = stored.after(&patch, |scaled| faults_of(scaled, &checker, &mut decision.warnings));
+    let faults = stored.after(&patch, |scaled| faults_of(scaled, &checker, &mut decision));
     if !faults.is_empty() {
-        // If the rules have reached a limit, every one of them would seem to be broken already.
-        let old_faults = if checker.was_cut_short() {
+        // If the rules could not run, every one of them would seem to be broken already.
+        let old_faults = if checker.is_inconclusive(stored) {
             Vec::new()
         } else {
-            faults_of(stored, &checker, &mut Vec::new())
+            faults_of(stored, &checker, &mut Decision::default())
         };
         for fault in faults {
             if old_faults.iter().any(|old| old.field == fault.field) {
                 decision.warnings.push(format!(
                     "admitted only because the stored app has this fault too: {fault}"
                 ));
+                decision.warned_rules.extend(fault.rule);
             } else {
                 decision.refusals.push(fault);
             }
@@ -50,8 +51,8 @@ pub fn decide(stored: Write<'_>, path: &FieldPath, replicas: i64, facts: &Facts<
     decision
 }
 
-fn faults_of(write: Write<'_>, checker: &Checker<'_>, warnings: &mut Vec<String>) -> Vec<Refusal> {
+fn faults_of(write: Write<'_>, checker: &Checker<'_>, decision: &mut Decision) -> Vec<Refusal> {
     let mut faults = invariants::check_immutable_paths(write);
-    faults.extend(checker.check_rules(write, warnings));
+    faults.extend(checker.check_rules(write, decision));
     faults
 }

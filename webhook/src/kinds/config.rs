@@ -10,7 +10,7 @@ use super::{
     fields::{OwnPaths, own_paths_schema},
     or_default,
     path::FieldPath,
-    rules::Rules,
+    rules::{Rule, Variable},
 };
 use crate::names::{self, Template};
 
@@ -70,7 +70,11 @@ pub(super) struct Kind {
     /// CEL rules that each write must meet.
     #[serde(default)]
     #[schemars(extend("default" = []))]
-    pub rules: Rules,
+    pub rules: Vec<Rule>,
+    /// Named CEL expressions that the rules can read.
+    #[serde(default)]
+    #[schemars(extend("default" = []))]
+    pub variables: Vec<Variable>,
 }
 
 /// Which apps of a kind get a host.
@@ -104,7 +108,8 @@ pub(super) fn defaults() -> [Kind; 2] {
         host_template: None,
         scale: None,
         immutable: immutable.iter().map(|path| FieldPath::spec().join(path)).collect(),
-        rules: Rules::default(),
+        rules: Vec::new(),
+        variables: Vec::new(),
     };
     [
         kedge("Application", "applications", true, &["name", "database.version"]),

@@ -8,20 +8,34 @@ use serde::Deserialize;
 use super::or_default;
 use crate::names::{is_label_key, is_label_value};
 
-/// The labels of a Namespace. A clone shares them.
+/// The labels of a Namespace, and what rules read of it. A clone shares them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Labels(Arc<[(Box<str>, Box<str>)]>);
+pub struct Labels {
+    pairs: Arc<[(Box<str>, Box<str>)]>,
+    object: Option<Arc<str>>,
+}
 
 impl Labels {
     /// The value of the label `key`, if there is one.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.iter().find(|(own, _)| **own == *key).map(|(_, value)| &**value)
+        self.pairs.iter().find(|(own, _)| **own == *key).map(|(_, value)| &**value)
+    }
+
+    /// Adds the JSON that rules get as `namespaceObject`.
+    #[must_use]
+    pub fn with_object(self, json: Option<String>) -> Self {
+        Self { object: json.map(Arc::from), ..self }
+    }
+
+    pub(crate) fn object(&self) -> Option<&str> {
+        self.object.as_deref()
     }
 }
 
 impl<'a> FromIterator<(&'a str, &'a str)> for Labels {
     fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(labels: I) -> Self {
-        Self(labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+        let pairs = labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        Self { pairs, object: None }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Admission, live, observe::Mode};
 use crate::{
     decision::{Decision, Outcome, facts::Holders},
-    wire::reply::Reply,
+    wire::reply::{Reply, Violation},
 };
 
 /// A review that has been decided, except perhaps for who holds its new hosts.
@@ -53,6 +53,13 @@ impl Answer {
 fn complete(mut reply: Reply, decision: Decision, mode: Mode) -> Reply {
     reply.patch = decision.patch;
     reply.audit_annotations = decision.audit_annotations;
+    let refused = if mode == Mode::Observe { Violation::WouldRefuse } else { Violation::Refused };
+    for name in decision.refusals.iter().filter_map(|refusal| refusal.rule.clone()) {
+        reply.violations.push((name, refused));
+    }
+    for name in decision.warned_rules {
+        reply.violations.push((name, Violation::Warned));
+    }
     reply.refusals.extend(decision.refusals);
     for warning in &decision.warnings {
         reply.warn(warning);

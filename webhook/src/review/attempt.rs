@@ -42,10 +42,12 @@ impl Admission {
     /// labels make the webhook skip or refuse a write.
     pub(super) fn in_namespace(
         &self,
-        Review { request, live, .. }: Review<'_>,
+        Review { request, position, live, .. }: Review<'_>,
         decide: impl FnOnce(Namespace<'_>) -> Result<Outcome, LiveRead>,
     ) -> Result<Outcome, LiveRead> {
-        if !self.reads_namespaces() || request.namespace.is_empty() {
+        let rules = self.kinds.get(position).map(|kind| &kind.rules);
+        let rules = rules.filter(|rules| rules.reads_namespace());
+        if !self.reads_labels() && rules.is_none() || request.namespace.is_empty() {
             return decide(Namespace::Absent);
         }
         let read = || LiveRead::Namespace(request.namespace.to_string());
@@ -58,8 +60,11 @@ impl Admission {
         };
         let outcome = decide(namespace)?;
         let Decision { rests_on_labels, refusals, .. } = outcome.so_far();
-        let is_doubtful =
-            *rests_on_labels || refusals.iter().any(|it| it.reason.may_rest_on_labels());
+        let may_rest_on_it = |refusal: &Refusal| {
+            self.reads_labels() && refusal.reason.may_rest_on_labels()
+                || rules.is_some_and(|rules| rules.rests_on_namespace(refusal))
+        };
+        let is_doubtful = *rests_on_labels || refusals.iter().any(may_rest_on_it);
         if is_doubtful && live.namespace.is_none() { Err(read()) } else { Ok(outcome) }
     }
 

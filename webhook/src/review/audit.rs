@@ -6,6 +6,7 @@ use serde_json::json;
 use super::Admission;
 use crate::{
     decision::{
+        Decision,
         app::{App, REHOST},
         checks::Checker,
         conflicts::{Claim, Holder, Obstacle},
@@ -240,9 +241,9 @@ fn find_flaws(write: Write<'_>, facts: &Facts<'_>) -> Result<Audited, MissingFac
         audited.add(Flaw::Unstamped, &missing_stamps.join(", "));
     }
 
-    let mut warnings = Vec::new();
-    write.after(&stamps.patch(write), |patched| checker.check_rules(patched, &mut warnings));
-    for warning in warnings {
+    let mut decision = Decision::default();
+    write.after(&stamps.patch(write), |patched| checker.check_rules(patched, &mut decision));
+    for warning in decision.warnings {
         audited.add(Flaw::RuleWarning, &warning);
     }
     Ok(audited)

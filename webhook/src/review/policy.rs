@@ -41,7 +41,14 @@ impl Admission {
                             hostmark cannot tell whose they are; remove the key"
                     .to_owned());
             }
-            if self.reads_namespaces() {
+            if let Some(kind) = self.kinds.iter().find(|kind| kind.rules.reads_namespace()) {
+                return Err(format!(
+                    "the rules of {} read namespaceObject, and under `tenancy: kcp` a tenant is a \
+                     workspace; use `tenant` instead",
+                    kind.kind
+                ));
+            }
+            if self.reads_labels() {
                 return Err("namespaceSelector, hosts.variables and grants by namespaceSelector read \
                             a tenant's Namespace, and under `tenancy: kcp` a tenant is a workspace; \
                             remove them"
@@ -79,8 +86,13 @@ impl Admission {
         Sharing::new(object, holders, self.runtime_namespace.as_deref()).rivals()
     }
 
-    /// Whether any decision depends on the labels of a Namespace.
+    /// Whether any decision depends on a Namespace.
     pub fn reads_namespaces(&self) -> bool {
+        self.reads_labels() || self.kinds.iter().any(|kind| kind.rules.reads_namespace())
+    }
+
+    /// Whether the selector, or any host, depends on the labels of a Namespace.
+    pub(super) fn reads_labels(&self) -> bool {
         !self.namespace_selector.selects_all() || self.hosts_config.reads_namespaces()
     }
 

@@ -12,7 +12,7 @@ use crate::{
     review::Admission,
     wire::{
         refusal::{Reason, clipped},
-        reply::{Reply, Withheld},
+        reply::{Reply, Violation, Withheld},
     },
 };
 
@@ -28,6 +28,7 @@ pub struct Metrics {
     refusals: Family<Labels<1>, Counter>,
     observed_refusals: Family<Labels<1>, Counter>,
     failures: Family<Labels<1>, Counter>,
+    violations: Family<[(&'static str, String); 3], Counter>,
 }
 
 impl Metrics {
@@ -48,6 +49,7 @@ impl Metrics {
             refusals: Family::default(),
             observed_refusals: Family::default(),
             failures: Family::default(),
+            violations: Family::default(),
         };
         // Alerts watch these series, so they must start at 0: `increase` misses the first event of
         // a series that starts at 1.
@@ -55,6 +57,18 @@ impl Metrics {
         for cause in failure_causes {
             drop(metrics.failures.get_or_create(&[("cause", cause)]));
         }
+        for kind in admission.kinds.iter() {
+            for rule in kind.rules.names() {
+                for violation in Violation::ALL {
+                    metrics.violations_of(&kind.kind, rule, violation);
+                }
+            }
+        }
+        registry.register(
+            "rule_violations",
+            "Reviews in which a named rule did not hold",
+            metrics.violations.clone(),
+        );
         registry.register("reviews", "Reviews answered", metrics.reviews.clone());
         registry.register(
             "review_duration_seconds",
@@ -79,6 +93,11 @@ impl Metrics {
         metrics
     }
 
+    fn violations_of(&self, kind: &str, rule: &str, violation: Violation) -> Counter {
+        let labels = [("kind", kind), ("rule", rule), ("outcome", violation.as_str())];
+        self.violations.get_or_create(&labels.map(|(key, value)| (key, value.to_owned()))).clone()
+    }
+
     /// Counts and logs a review that got a reply.
     pub fn answered(&self, phase: Phase, reply: &Reply, took: Duration) {
         let phase = phase.as_str();
@@ -98,6 +117,9 @@ impl Metrics {
             [("phase", phase), ("kind", kind), ("operation", operation), ("outcome", outcome)];
         self.reviews.get_or_create(&labels).inc();
         self.duration.get_or_create(&[("phase", phase)]).observe(took.as_secs_f64());
+        for (rule, violation) in &reply.violations {
+            self.violations_of(kind, rule, *violation).inc();
+        }
 
         let uid = &*clipped(&reply.uid);
         if let Some(refusal) = reply.refusals.first() {

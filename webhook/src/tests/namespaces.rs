@@ -2,7 +2,10 @@
 
 use super::{templates::by_team, *};
 use crate::{
-    decision::facts::{LiveReads, Read},
+    decision::{
+        facts::{LiveReads, Read},
+        tenancy::Tenancy,
+    },
     kinds::{Labels, rules::Allowance},
 };
 
@@ -77,4 +80,49 @@ fn an_unreadable_namespace_refuses_only_a_new_host() {
     let stored = at_host(&stamped(), "shop.blue.apps.example.com");
     let edit = update(&stored, &with(&stored, json!({"spec": {"image": "new"}})));
     admit_reading(&policy, &edit, down()).0.untouched().silent();
+}
+
+/// Returns a policy with a rule on `namespaceObject`, whose cache has a Namespace of this tier.
+fn by_tier(cached: Option<&str>) -> Admission {
+    let mut policy = policy(json!({"rules": [
+        {"rule": "namespaceObject.metadata.labels.?tier == optional.of('gold')", "message": "not gold"},
+        {"rule": "!has(object.spec.bad)", "message": "bad"},
+    ]}));
+    let known = cached.map(|tier| ("default".to_owned(), of_tier(&policy, tier)));
+    policy.namespaces = Some(Arc::new(BTreeMap::from_iter(known)));
+    policy
+}
+
+fn of_tier(policy: &Admission, tier: &str) -> Labels {
+    let namespace = json!({"metadata": {"name": "default", "labels": {"a": "b", "tier": tier}}});
+    let picked = policy.kinds.namespace_fields().pick(&namespace.to_string());
+    assert_eq!(picked, Some(json!({"metadata": {"labels": {"tier": tier}}}).to_string()));
+    Labels::default().with_object(picked)
+}
+
+#[test]
+fn a_rule_on_the_namespace_reads_it_on_a_miss_and_before_its_own_refusal() {
+    for (cached, is_read) in [(None, true), (Some("tin"), true), (Some("gold"), false)] {
+        let policy = by_tier(cached);
+        let live = Ok(Some(of_tier(&policy, "gold")));
+        let (answer, has_read) = admit_reading(&policy, &create(&app()), live);
+        assert!(answer.host().is_string() && has_read == is_read, "{cached:?}");
+    }
+    let bad = create(&with(&app(), json!({"spec": {"bad": 1}})));
+    let (answer, has_read) = admit_reading(&by_tier(Some("gold")), &bad, Ok(None));
+    assert_eq!((answer.reply.refusal().unwrap().as_str(), has_read), ("rule 2 of App: bad", false));
+    create(&app()).admit(&by_tier(None)).refused("rule 1 of App: not gold");
+
+    let under_kcp = Admission { tenancy: Tenancy::Kcp, ..by_tier(None) };
+    assert!(under_kcp.check().unwrap_err().contains("the rules of App read namespaceObject"));
+}
+
+#[test]
+fn an_unreadable_namespace_fails_its_rules_and_excuses_no_edit_of_labels() {
+    let admit = |write: Write| admit_reading(&by_tier(None), &write, Err("it is down".into())).0;
+    let edit = |metadata| update(&stamped(), &with(&stamped(), json!({"metadata": metadata})));
+    let words = "its Namespace cannot be read now, because it is down; try again";
+    admit(create(&app())).refused(words);
+    admit(edit(json!({"labels": {"a": "b"}}))).refused(words);
+    admit(edit(json!({"finalizers": []}))).warned(words);
 }

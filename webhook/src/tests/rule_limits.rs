@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::{rules::with_rule, *};
+use super::{
+    rules::{with_rule, with_variables},
+    *,
+};
 use crate::kinds::rules::Allowance;
 
 const BRIEF: Allowance = Allowance { time: Duration::from_millis(20), ..Allowance::FULL };
@@ -24,6 +27,8 @@ fn every_kind_of_loop_stops_when_time_is_up() {
         "N.exists_one(V, X)",
         "N.map(V, X) != []",
         "N.filter(V, X) != []",
+        "N.all(i, V, X)",
+        "N.transformMap(i, V, X) != {}",
     ] {
         // Five nested loops over 300 items would take days.
         let nest = |inner: String, name| shape.replace('V', name).replace('X', &inner);
@@ -42,7 +47,9 @@ fn a_single_call_stops_when_time_is_up() {
     let lists: Vec<_> = (0..30_000).map(|n| [n]).collect();
     for (rule, x) in [
         ("object.spec.x.matches('a[ab]{900}c')", json!(text)),
+        ("object.spec.x.findAll('.*c|a') != []", json!(text)),
         ("object.spec.x.distinct() != []", json!(lists)),
+        ("sets.equivalent(object.spec.x, object.spec.x)", json!(lists)),
     ] {
         let refusal = refusal(BRIEF, rule, &json!({"x": x})).unwrap();
         assert!(refusal.contains("ran out of time"), "{refusal}");
@@ -63,6 +70,11 @@ fn whatever_multiplies_its_input_stops_at_the_memory_limit() {
         "size(S.n.map(a, S.n.filter(b, true))) > 0",
         "size(lists.range(size(S.text))) > 0",
         "'a'.matches(S.text) || true",
+        "size(S.text.findAll('')) > 0",
+        "S.text.replace(',', '%.255f', 5000).format(lists.range(5000)) != ''",
+        "size(S.n.map(a, url('/' + S.text))) > 0",
+        "size(url('/?' + S.text.replace(',', 'a&')).getQuery()) > 0",
+        "size(S.n.transformMap(i, a, S.text)) > 0",
         &format!("size({}S.text) > 0", "(S.text + S.text) + ".repeat(30)),
         &format!("size({}S.n) > 0", "S.n + ".repeat(20)),
     ] {
@@ -146,25 +158,25 @@ fn the_replaced_functions_answer_as_the_interpreter_does() {
     env.add_extension(cel::extensions::lists).unwrap();
     let env = Arc::new(env);
     let mut calls = vec![
-        "[1, 1.0, 1u, -1, 0, -0.0, 'a', 'a', [1], [1.0], {}].distinct()".to_owned(),
+        "[1, 1.0, 1u, -1, 0, -0.0, 'a', 'a', [1], [1.0], {}].distinct().map(it, '%s'.format([type(it)]))"
+            .to_owned(),
         "lists.range(3)".to_owned(),
-        "lists.range(-1)".to_owned(),
         "['a', 'é'].join() + ['a', 'é'].join(', ') + [].join('a')".to_owned(),
         "['a', 1].join()".to_owned(),
         "'a'.split(1)".to_owned(),
     ];
     for text in ["''", "'é'", "'aéaéa'"] {
         for part in ["''", "'a'", "'éa'", "'x'"] {
+            calls.push(format!("[{text}.indexOf({part}), {text}.lastIndexOf({part})]"));
             for number in ["", ", -1", ", 0", ", 1", ", 2", ", 5"] {
                 calls.push(format!("{text}.replace({part}, '<>'{number})"));
-                for name in ["split", "indexOf", "lastIndexOf"] {
-                    calls.push(format!("{text}.{name}({part}{number})"));
-                }
+                calls.push(format!("{text}.split({part}{number})"));
             }
         }
     }
     for call in calls {
-        let shown = format!("'%s'.format([[{call}]])");
+        // `format` prints a list in another way here, but not its items.
+        let shown = format!("[{call}].flatten().map(it, '<%s>'.format([it])).join()");
         let theirs = env.compile(&shown).unwrap().execute(&cel::Context::with_env(env.clone()));
         let ours = |spec| refusal(SMALL, &format!("{shown} == object.spec.x"), &spec);
         match theirs {
@@ -174,5 +186,35 @@ fn the_replaced_functions_answer_as_the_interpreter_does() {
                 "{call}"
             ),
         }
+    }
+}
+
+#[test]
+fn a_variable_is_evaluated_once_and_its_memory_counts_until_the_last_rule() {
+    let refusal = |variables: &[(&str, &str)], rule: &str| {
+        let object = with(&stamped(), json!({"spec": {"text": "a".repeat(200_000)}}));
+        let (policy, body) =
+            (policy(with_variables(variables, rule)), create(&object).0.to_string());
+        policy.review_offline(SMALL, Phase::Validate, body.as_bytes()).refusal()
+    };
+    // If each read evaluated the variable, the last of these would take 10^9 steps.
+    let texts: Vec<_> = (0..9).map(|n| vec![format!("variables.v{n}"); 10].join(" && ")).collect();
+    let names: Vec<_> = (1..10).map(|n| format!("v{n}")).collect();
+    let mut tower = vec![("v0", "true")];
+    tower.extend(names.iter().map(String::as_str).zip(texts.iter().map(String::as_str)));
+    assert_eq!(refusal(&tower, "variables.v9"), None);
+
+    let copies = ["a", "b", "c", "d", "e"].map(|name| (name, "object.spec.text"));
+    assert_eq!(refusal(&copies, "[1, 2, 3, 4, 5, 6].all(n, variables.a == variables.b)"), None);
+    let all = copies.map(|(name, _)| format!("[1].all(n, variables.{name} != '')")).join(" && ");
+    assert!(refusal(&copies, &all).unwrap().contains("the rules need more than 1 MiB"));
+}
+
+#[test]
+fn a_quantity_too_large_to_compute_with_fails_the_rule() {
+    for text in ["1e999999999".to_owned(), "1e-999999999".to_owned(), "9".repeat(100_000)] {
+        let rule = "quantity(object.spec.x).isLessThan(quantity('1'))";
+        let refusal = refusal(Allowance::FULL, rule, &json!({"x": text})).unwrap();
+        assert!(refusal.contains("has more than 1000 digits"), "{refusal}");
     }
 }

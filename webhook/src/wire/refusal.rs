@@ -1,6 +1,6 @@
 //! The reasons for refusing a write, and helpers that make a user's text safe to put in a message.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 /// One thing that is wrong with a write. It prints as `field: text`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,6 +10,8 @@ pub struct Refusal {
     pub field: String,
     /// The cause, and then what to do about it.
     pub text: String,
+    /// The `name` of the rule that failed, if it has one.
+    pub rule: Option<Arc<str>>,
 }
 
 /// The reason for a refusal, as logs and metrics show it. The manual lists each one.
@@ -76,7 +78,7 @@ impl Reason {
 
     /// Builds a refusal with this reason.
     pub fn at(self, field: impl Into<String>, text: impl Into<String>) -> Refusal {
-        Refusal { reason: self, field: field.into(), text: text.into() }
+        Refusal { reason: self, field: field.into(), text: text.into(), rule: None }
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! [`json::writer`](super::json::writer) says why the encoding is written by hand.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
@@ -32,6 +32,8 @@ pub struct Reply {
     pub(crate) audit_annotations: Vec<(&'static str, String)>,
     pub(crate) refusals: Vec<Refusal>,
     pub(crate) warnings: Vec<String>,
+    /// The named rules that did not hold, each with what came of that.
+    pub(crate) violations: Vec<(Arc<str>, Violation)>,
     /// What observe mode kept from happening. It is `None` in enforce mode.
     pub(crate) withheld: Option<Withheld>,
 }
@@ -43,6 +45,36 @@ pub enum Withheld {
     Patch,
     /// A refusal, with its first reason.
     Refusal(Reason),
+}
+
+/// What came of a rule that did not hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Violation {
+    Refused,
+    /// Only observe mode let the write through.
+    WouldRefuse,
+    Warned,
+}
+
+impl Violation {
+    pub const ALL: [Self; 3] = [Self::Refused, Self::WouldRefuse, Self::Warned];
+
+    /// The value of the label `outcome` in metrics.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Refused => "refused",
+            Self::WouldRefuse => "would_refuse",
+            Self::Warned => "warned",
+        }
+    }
+
+    fn audit_key(self) -> &'static str {
+        match self {
+            Self::Refused => "rules-refused",
+            Self::WouldRefuse => "rules-would-refuse",
+            Self::Warned => "rules-warned",
+        }
+    }
 }
 
 impl Reply {
@@ -67,6 +99,14 @@ impl Reply {
         }
         let causes: Vec<_> = self.refusals.iter().map(Refusal::to_string).collect();
         Some(sanitized(&causes.join(". ")))
+    }
+
+    /// Whether a rule refuses the write that has this `name`, or this label: `rule 1 of WebApp`.
+    pub fn is_refused_by(&self, rule: &str) -> bool {
+        self.refusals.iter().any(|it| {
+            matches!(it.reason, Reason::RuleBroken | Reason::RuleFailed)
+                && (it.field == rule || it.rule.as_deref() == Some(rule))
+        })
     }
 
     /// The patch that stamps the object, or `None` if the write is refused or lacks no stamp.
@@ -119,18 +159,38 @@ impl Reply {
         if let Some(patch) = self.patch_text() {
             out.push_str(r#","patchType":"JSONPatch","patch":""#);
             BASE64_STANDARD.encode_string(patch, &mut out);
-            out.push_str(r#"","auditAnnotations":{"#);
-            for (position, (key, value)) in self.audit_annotations.iter().enumerate() {
-                if position > 0 {
-                    out.push(',');
-                }
-                push_string(&mut out, key);
-                out.push(':');
-                push_string(&mut out, value);
-            }
-            out.push('}');
+            out.push('"');
+        }
+        if self.patch_text().is_some() || !self.violations.is_empty() {
+            self.encode_audit_annotations(&mut out);
         }
         out.push_str("}}");
         out.into_bytes()
+    }
+
+    /// Lists what the patch writes, and the named rules that did not hold.
+    fn encode_audit_annotations(&self, out: &mut String) {
+        out.push_str(r#","auditAnnotations":{"#);
+        let mut add = |key: &str, value: &str| {
+            if !out.ends_with('{') {
+                out.push(',');
+            }
+            push_string(out, key);
+            out.push(':');
+            push_string(out, value);
+        };
+        if self.patch_text().is_some() {
+            for (key, value) in &self.audit_annotations {
+                add(key, value);
+            }
+        }
+        for violation in Violation::ALL {
+            let rules = self.violations.iter().filter(|(_, own)| *own == violation);
+            let names: Vec<&str> = rules.map(|(name, _)| &**name).collect();
+            if !names.is_empty() {
+                add(violation.audit_key(), &names.join(","));
+            }
+        }
+        out.push('}');
     }
 }

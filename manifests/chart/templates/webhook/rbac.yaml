@@ -98,7 +98,7 @@ rules:
   {{- end }}
   {{- end }}
   {{- if include "hostmark.readsNamespaces" . }}
-  # For namespaceSelector, and for the variables and grants of hosts.
+  # For namespaceSelector, the variables and grants of hosts, and rules on namespaceObject.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]

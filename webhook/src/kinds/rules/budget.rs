@@ -2,7 +2,7 @@
 //!
 //! The interpreter cannot be interrupted, and does not count what it allocates. So compilation
 //! makes every loop read the variable [`MAY_GO_ON`] on each iteration, and sends whatever can grow
-//! faster than its input through the `functions` that ask the [`Budget`] first.
+//! faster than its input through the functions of `library`, which ask the [`Budget`] first.
 
 use std::{
     any::Any,
@@ -16,13 +16,14 @@ use cel::{
     common::{
         types::{
             CelBool, CelBytes, CelInt, CelList, CelMap, CelNull, CelOptional, CelString, Type,
-            UNKNOWN_TYPE,
         },
         value::{CowVal, StaticVal, Val},
     },
     context::VariableResolver,
 };
 use parking_lot::Mutex;
+
+use super::opaque::{HIDDEN_TYPE, Opaque};
 
 // These names are no valid CEL identifiers, so no rule can use them.
 /// The variable that says whether the rules are still within their limits.
@@ -31,9 +32,6 @@ pub const MAY_GO_ON: &str = "@mayGoOn";
 pub const BYTES_IN_USE: &str = "@bytesInUse";
 /// The variable through which a function finds the budget.
 const BUDGET: &str = "@budget";
-
-/// The type of the values that only hostmark's own functions get to see.
-pub static HIDDEN_TYPE: Type = UNKNOWN_TYPE;
 
 /// What the interpreter needs for one value in a list, apart from the value's contents.
 pub const VALUE_BYTES: usize = 56;
@@ -81,6 +79,8 @@ pub enum Exceeded {
 pub struct Budget {
     limits: RuleLimits,
     bytes_in_use: AtomicUsize,
+    /// The memory of the values of `variables`, which outlive the rule that computed them.
+    bytes_kept: AtomicUsize,
     exceeded: Mutex<Option<Exceeded>>,
     was_cut_short: AtomicBool,
 }
@@ -90,6 +90,7 @@ impl Budget {
         Self {
             limits,
             bytes_in_use: AtomicUsize::new(0),
+            bytes_kept: AtomicUsize::new(0),
             exceeded: Mutex::default(),
             was_cut_short: AtomicBool::new(false),
         }
@@ -109,7 +110,8 @@ impl Budget {
     pub fn check(&self, bytes: usize) -> Result<(), Exceeded> {
         let RuleLimits { now, deadline, bytes: most } = self.limits;
         let mut exceeded = self.exceeded.lock();
-        if self.bytes_in_use().saturating_add(bytes) > most {
+        let taken = self.bytes_in_use() + self.bytes_kept.load(Ordering::Relaxed);
+        if taken.saturating_add(bytes) > most {
             exceeded.get_or_insert(Exceeded::Memory(most));
         } else if now() >= deadline {
             exceeded.get_or_insert(Exceeded::Time);
@@ -122,6 +124,17 @@ impl Budget {
         self.check(bytes)?;
         self.bytes_in_use.fetch_add(bytes, Ordering::Relaxed);
         Ok(())
+    }
+
+    /// Like [`take`](Self::take), but only [`release_kept`](Self::release_kept) gives these back.
+    pub fn keep(&self, bytes: usize) -> Result<(), Exceeded> {
+        self.check(bytes)?;
+        self.bytes_kept.fetch_add(bytes, Ordering::Relaxed);
+        Ok(())
+    }
+
+    pub fn release_kept(&self) {
+        self.bytes_kept.store(0, Ordering::Relaxed);
     }
 
     pub fn bytes_in_use(&self) -> usize {
@@ -157,6 +170,8 @@ pub fn bytes_of(value: &dyn Val) -> usize {
         TABLE_BYTES + entries.sum::<usize>() + map.len() * (ENTRY_BYTES - VALUE_BYTES)
     } else if let Some(optional) = value.downcast_ref::<CelOptional>() {
         optional.option().map_or(0, bytes_of)
+    } else if let Some(opaque) = value.downcast_ref::<Opaque>() {
+        opaque.bytes
     } else {
         value.downcast_ref::<CelBytes>().map_or(0, |bytes| bytes.inner().len())
     };
@@ -199,7 +214,7 @@ impl Val for Budget {
     }
 
     fn cel_type() -> &'static Type {
-        &HIDDEN_TYPE
+        HIDDEN_TYPE
     }
 
     fn clone_as_boxed<'v>(&self) -> Box<dyn Val + 'v> {

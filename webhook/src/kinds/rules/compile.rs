@@ -12,11 +12,18 @@ use cel::{
 };
 
 use super::{
-    ENV, Expression, ROOT,
+    Expression,
     budget::{BYTES_IN_USE, MAY_GO_ON},
-    functions::{ELEMENT, EQUAL, TEST, replacement_of},
     inputs::{Inputs, VARIABLES},
-    pattern::{LITERAL_BYTES, Pattern},
+    library::{
+        ENV, ROOT,
+        limits::{ELEMENT, EQUAL, TEST},
+        replacement_of,
+    },
+    operators::adapt,
+    pattern::{LITERAL_BYTES, Pattern, Purpose},
+    tree::{self, node, null, operation, variable},
+    variables,
 };
 
 /// The longest rule, in bytes.
@@ -37,13 +44,14 @@ impl TryFrom<String> for Expression {
         }
         let source = text.split_whitespace().collect::<Vec<_>>().join(" ");
         let mut walk = Walk::default();
-        let tree = on_large_stack(|| {
+        let (height, tree) = on_large_stack(|| {
             let mut tree = parse(&text)?;
             walk.visit(&mut tree)?;
-            Ok(tree)
+            adapt(&mut tree)?;
+            Ok((tree::height(&mut tree), tree))
         })
         .map_err(|cause| format!("the rule `{source}` does not compile: {cause}"))?;
-        Ok(Self { source, tree, inputs: walk.inputs })
+        Ok(Self { source, tree, height, inputs: walk.inputs })
     }
 }
 
@@ -78,10 +86,19 @@ struct Walk {
 
 impl Walk {
     fn visit(&mut self, node: &mut IdedExpr) -> Result<(), String> {
-        if let Some(path) = path_of(node) {
+        if let Some(path) = path_of(node).filter(|path| !self.is_variables(path[0])) {
             return self.reference(node, &path);
         }
         match &mut node.expr {
+            Expr::Select(select)
+                if !select.test
+                    && matches!(&select.operand.expr, Expr::Ident(it) if self.is_variables(it)) =>
+            {
+                self.inputs.variables.insert(select.field.clone());
+                *node = operation(variables::READ, vec![tree::string(&select.field)]);
+                Ok(())
+            }
+            Expr::Ident(_) => Err("hostmark reads `variables` only as variables.NAME".to_owned()),
             Expr::Call(call) => self.call(call),
             Expr::Comprehension(comprehension) => self.comprehension(comprehension),
             Expr::Select(select) => self.visit(&mut select.operand),
@@ -99,7 +116,7 @@ impl Walk {
                 Ok(())
             }
             Expr::Struct(message) => Err(format!("unknown type `{}`", message.type_name)),
-            Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => Ok(()),
+            Expr::Literal(_) | Expr::Unspecified => Ok(()),
         }
     }
 
@@ -123,6 +140,11 @@ impl Walk {
         VARIABLES.contains(&name) && !self.is_local(name)
     }
 
+    /// Whether `name` stands for the kind's `variables`.
+    fn is_variables(&self, name: &str) -> bool {
+        name == "variables" && !self.is_local(name)
+    }
+
     /// Visits a variable, or a chain of keys that starts at one.
     fn reference(&mut self, node: &IdedExpr, path: &[&str]) -> Result<(), String> {
         if self.is_input(path[0]) {
@@ -132,7 +154,16 @@ impl Walk {
                 self.inputs.parts.add_whole(path);
             }
         } else if !self.is_local(path[0]) && is_undeclared(node) {
-            return Err(format!("unknown variable `{}`; use {}", path[0], VARIABLES.join(", ")));
+            return Err(match path[0] {
+                name @ ("authorizer" | "params") => {
+                    format!(
+                        "hostmark has no `{name}`; keep this check in a ValidatingAdmissionPolicy"
+                    )
+                }
+                name => {
+                    format!("unknown variable `{name}`; use {} or variables", VARIABLES.join(", "))
+                }
+            });
         }
         Ok(())
     }
@@ -150,35 +181,35 @@ impl Walk {
             });
         }
 
-        let mut name = call.func_name.clone();
-        let namespace = self.namespace_of(call);
-        if let Some(namespace) = &namespace {
-            name = format!("{namespace}.{name}");
-        } else {
-            let is_operator = !name.starts_with(|c: char| c.is_ascii_alphabetic());
-            // Any receiver will do to ask whether a method of this name exists.
-            let receiver = call.target.is_some().then(|| node(Expr::Literal(LiteralValue::Null)));
-            if !is_operator && !is_function(&name, receiver) {
-                return Err(format!("unknown function `{name}`"));
-            }
-            if let Some(target) = &mut call.target {
-                self.visit(target)?;
-            }
+        let namespace = Self::namespace_of(call);
+        let is_method = call.target.is_some() && namespace.is_none();
+        let name = match namespace {
+            Some(namespace) => format!("{namespace}.{}", call.func_name),
+            None => call.func_name.clone(),
+        };
+        if is_method && let Some(receiver) = &mut call.target {
+            self.visit(receiver)?;
+        }
+        let replacement = replacement_of(&name, is_method);
+        let is_operator = !name.starts_with(|c: char| c.is_ascii_alphabetic());
+        // Any receiver will do to ask whether a method of this name exists.
+        if replacement.is_none() && !is_operator && !is_function(&name, is_method.then(null)) {
+            return Err(format!("unknown function `{name}`"));
         }
         call.args.iter_mut().try_for_each(|arg| self.visit(arg))?;
 
-        let Some(replacement) = replacement_of(&name) else { return Ok(()) };
+        let Some(replacement) = replacement else { return Ok(()) };
         self.charges += 1;
-        replacement.clone_into(&mut call.func_name);
-        if let Some(receiver) = call.target.take().filter(|_| namespace.is_none()) {
+        call.func_name = replacement;
+        if let Some(receiver) = call.target.take().filter(|_| is_method) {
             call.args.insert(0, *receiver);
         }
-        if name == "matches"
-            && let [_, argument] = &mut call.args[..]
+        if let Some(purpose) = Purpose::of_function(&name)
+            && let [_, argument, ..] = &mut call.args[..]
             && let Expr::Literal(LiteralValue::String(text)) = &argument.expr
         {
-            let pattern = Pattern::new(text, LITERAL_BYTES)?;
-            *argument = variable(&self.inputs.add_pattern(text, pattern));
+            let pattern = Pattern::new(text, purpose, LITERAL_BYTES)?;
+            *argument = variable(&self.inputs.add_pattern(text, purpose, pattern));
         }
         Ok(())
     }
@@ -216,12 +247,13 @@ impl Walk {
 
     /// Returns `math` for a call like `math.abs(x)`, where that is part of the function's name and
     /// not a variable.
-    fn namespace_of(&self, call: &CallExpr) -> Option<String> {
+    fn namespace_of(call: &CallExpr) -> Option<String> {
         let target = call.target.as_deref()?;
         let Expr::Ident(namespace) = &target.expr else { return None };
-        let is_namespace =
-            !self.is_local(namespace) && is_function(&call.func_name, Some(target.clone()));
-        is_namespace.then(|| namespace.clone())
+        // As in the API server, no loop variable hides a function: `all(ip, ip.isCanonical(ip))`.
+        let name = format!("{namespace}.{}", call.func_name);
+        (replacement_of(&name, false).is_some() || is_function(&name, None))
+            .then(|| namespace.clone())
     }
 
     /// Visits a loop, which is what macros such as `all` and `map` expand to.
@@ -335,16 +367,4 @@ fn is_function(name: &str, target: Option<IdedExpr>) -> bool {
 /// so that its types and functions need no second list here.
 fn is_undeclared(node: &IdedExpr) -> bool {
     matches!(ROOT.resolve(node), Err(ExecutionError::UndeclaredReference(_)))
-}
-
-fn node(expr: Expr) -> IdedExpr {
-    IdedExpr { id: 0, expr }
-}
-
-fn variable(name: &str) -> IdedExpr {
-    node(Expr::Ident(name.to_owned()))
-}
-
-fn operation(operator: &str, args: Vec<IdedExpr>) -> IdedExpr {
-    node(Expr::Call(CallExpr { func_name: operator.to_owned(), target: None, args }))
 }

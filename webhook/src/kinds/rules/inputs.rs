@@ -1,7 +1,7 @@
 //! Gives rules the values of their variables. Only the parts that the rules read are converted from
 //! JSON to CEL, because an object can be large.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use cel::{
     Context,
@@ -13,12 +13,14 @@ use cel::{
 
 use super::{
     budget::{Budget, ENTRY_BYTES, Exceeded, TABLE_BYTES, VALUE_BYTES},
-    pattern::Pattern,
+    opaque::Opaque,
+    pattern::{Pattern, Purpose},
 };
-use crate::wire::json::{Json, MAX_DEPTH, Type};
+use crate::wire::json::{Json, MAX_DEPTH, Type, push_string};
 
 /// The names of the variables that a rule can read.
-pub const VARIABLES: [&str; 4] = ["object", "oldObject", "request", "tenant"];
+pub const VARIABLES: [&str; 5] = ["object", "oldObject", "request", "tenant", NAMESPACE];
+const NAMESPACE: &str = "namespaceObject";
 
 /// The values of a rule's variables for one write. A `None` is null in CEL.
 pub struct Variables<'a> {
@@ -26,6 +28,8 @@ pub struct Variables<'a> {
     pub old_object: Option<Json<'a>>,
     pub request: Json<'a>,
     pub tenant: Option<&'a str>,
+    /// The Namespace, if the rules read it, or the reason why it could not be read.
+    pub namespace: Result<Option<Json<'a>>, &'a str>,
 }
 
 /// All that some rules need in their scope.
@@ -33,14 +37,16 @@ pub struct Variables<'a> {
 pub struct Inputs {
     /// The parts of the [`VARIABLES`] that are read.
     pub parts: Parts,
+    /// The names of the kind's `variables` that are read.
+    pub variables: BTreeSet<String>,
     /// The literal patterns, by the name of the variable that holds each.
-    patterns: BTreeMap<String, Pattern>,
+    patterns: BTreeMap<String, Opaque>,
     /// The pairs of fields that are compared, by the name of the variable that holds each result.
     comparisons: BTreeMap<String, [Vec<String>; 2]>,
 }
 
 /// A tree of the parts of a value that rules read.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Parts {
     /// Whether anything inside the value may be read, and not only `members`.
     whole: bool,
@@ -51,9 +57,9 @@ type Converted<'v> = Result<Box<dyn Val + 'v>, Exceeded>;
 
 impl Inputs {
     /// Adds a compiled pattern, and returns the name of the variable that will hold it.
-    pub fn add_pattern(&mut self, text: &str, pattern: Pattern) -> String {
-        let name = format!("@pattern {text}");
-        self.patterns.insert(name.clone(), pattern);
+    pub fn add_pattern(&mut self, text: &str, purpose: Purpose, pattern: Pattern) -> String {
+        let name = format!("@{purpose:?} {text}");
+        self.patterns.insert(name.clone(), Opaque::new(pattern));
         name
     }
 
@@ -72,8 +78,14 @@ impl Inputs {
     /// Adds everything that `other` needs.
     pub fn merge(&mut self, other: &Self) {
         self.parts.merge(&other.parts);
+        self.variables.extend(other.variables.clone());
         self.patterns.extend(other.patterns.clone());
         self.comparisons.extend(other.comparisons.clone());
+    }
+
+    /// The parts of the Namespace that are read, if any are.
+    pub fn namespace(&self) -> Option<&Parts> {
+        self.parts.members.get(NAMESPACE)
     }
 
     /// Defines, in `scope`, each variable that the rules need.
@@ -112,6 +124,7 @@ impl<'a> Variables<'a> {
         match variable {
             "object" => Some(self.object),
             "oldObject" => self.old_object,
+            NAMESPACE => self.namespace.ok()?,
             _ => None,
         }
     }
@@ -138,11 +151,30 @@ impl Parts {
         self.add_path(path).whole = true;
     }
 
-    fn merge(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         self.whole |= other.whole;
         for (key, inner) in &other.members {
             self.add_path(&[key]).merge(inner);
         }
+    }
+
+    /// Appends the JSON of the parts of `json` that are read.
+    pub fn write(&self, json: Json<'_>, out: &mut String) {
+        if self.whole || json.type_of() != Type::Object {
+            return out.push_str(json.text());
+        }
+        out.push('{');
+        let mut separator = "";
+        for (key, value) in json.members() {
+            if let Some(parts) = self.members.get(&*key) {
+                out.push_str(separator);
+                push_string(out, &key);
+                out.push(':');
+                parts.write(value, out);
+                separator = ",";
+            }
+        }
+        out.push('}');
     }
 
     /// Converts the parts of `json` that are read. It lies `depth` levels below its variable.

@@ -1,20 +1,21 @@
 //! The regular expressions of rules: RE2's syntax, as the API server has it, and a search that can
 //! be stopped.
 
-use std::{any::Any, fmt, sync::Arc};
+use std::{fmt, ops::Range};
 
-use cel::common::{
-    types::Type,
-    value::{StaticVal, Val},
-};
+use cel::common::types::Type;
 use parking_lot::Mutex;
 use regex_automata::{
-    Input,
+    Anchored, Input, MatchKind,
     hybrid::dfa::{Cache, DFA},
     nfa::thompson,
 };
+use regex_syntax::hir::Hir;
 
-use super::budget::{Budget, HIDDEN_TYPE};
+use super::{
+    budget::Budget,
+    opaque::{HIDDEN_TYPE, Native},
+};
 
 /// The most memory for the automaton of a pattern that is written in a rule.
 pub const LITERAL_BYTES: usize = 10 << 20;
@@ -25,9 +26,22 @@ const CACHE_BYTES: usize = 256 << 10;
 /// How many bytes a search reads between two looks at the clock.
 const BYTES_PER_STEP: usize = 64;
 
+/// What a pattern is compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// To say whether it matches.
+    Test,
+    /// To say where, which takes a second automaton.
+    Find,
+}
+
 /// A compiled regular expression.
-#[derive(Clone, Debug)]
-pub struct Pattern(Arc<Automaton>);
+#[derive(Debug)]
+pub struct Pattern {
+    forward: Automaton,
+    /// Finds the start of a match from its end.
+    reverse: Option<Automaton>,
+}
 
 #[derive(Debug)]
 struct Automaton {
@@ -36,63 +50,142 @@ struct Automaton {
     caches: Mutex<Vec<Cache>>,
 }
 
+/// The budget ran out during a search.
+#[derive(Debug)]
+pub struct Stopped;
+
+impl Purpose {
+    /// The purpose of the pattern that the function `name` takes, if it takes one.
+    pub fn of_function(name: &str) -> Option<Self> {
+        match name {
+            "matches" => Some(Self::Test),
+            "find" | "findAll" => Some(Self::Find),
+            _ => None,
+        }
+    }
+}
+
 impl Pattern {
-    /// Compiles a pattern into an automaton of at most `most_bytes`.
-    pub fn new(re2: &str, most_bytes: usize) -> Result<Self, String> {
-        let invalid = |cause: &dyn fmt::Display| format!("the pattern is not valid: {cause}");
+    /// Compiles a pattern into automata of at most `most_bytes` each.
+    pub fn new(re2: &str, purpose: Purpose, most_bytes: usize) -> Result<Self, String> {
         let tree = regex_syntax::parse(&translate(re2)).map_err(|error| match error {
             regex_syntax::Error::Parse(error) => invalid(error.kind()),
             regex_syntax::Error::Translate(error) => invalid(error.kind()),
-            other => invalid(&other),
+            other => invalid(other),
         })?;
-        let config = thompson::Config::new()
-            .which_captures(thompson::WhichCaptures::None)
-            .nfa_size_limit(Some(most_bytes));
-        let nfa = thompson::Compiler::new().configure(config).build_from_hir(&tree);
-        let dfa = DFA::builder()
-            .configure(DFA::config().cache_capacity(CACHE_BYTES).skip_cache_capacity_check(true))
-            .build_from_nfa(nfa.map_err(|error| invalid(&error))?)
-            .map_err(|error| invalid(&error))?;
-        Ok(Self(Arc::new(Automaton { dfa, caches: Mutex::default() })))
+        let reverse = (purpose == Purpose::Find).then(|| Automaton::new(&tree, true, most_bytes));
+        Ok(Self {
+            forward: Automaton::new(&tree, false, most_bytes)?,
+            reverse: reverse.transpose()?,
+        })
     }
 
     /// Whether the pattern matches any part of `text`, or `None` if the budget ran out first.
     pub fn is_match(&self, text: &str, budget: &Budget) -> Option<bool> {
-        let Automaton { dfa, caches } = &*self.0;
-        let spare = caches.lock().pop();
-        let mut cache = spare.unwrap_or_else(|| dfa.create_cache());
-        let found = search(dfa, &mut cache, text, budget);
-        caches.lock().push(cache);
-        found
+        let input = Input::new(text).earliest(true);
+        self.forward.search(&input, budget).ok().map(|end| end.is_some())
     }
+
+    /// Finds the first match that starts at or after the byte `from`.
+    pub fn find(
+        &self,
+        text: &str,
+        mut from: usize,
+        budget: &Budget,
+    ) -> Result<Option<Range<usize>>, Stopped> {
+        let reverse = self.reverse.as_ref().ok_or(Stopped)?;
+        while let Some(end) = self.forward.search(&Input::new(text).range(from..), budget)? {
+            // The automaton reads bytes, and so can find an empty match inside a character.
+            if text.is_char_boundary(end) {
+                let before = Input::new(text).range(from..end).anchored(Anchored::Yes);
+                return Ok(reverse.search(&before, budget)?.map(|start| start..end));
+            }
+            from = text.ceil_char_boundary(end);
+        }
+        Ok(None)
+    }
+}
+
+/// A compiled pattern reaches its function as the value of a variable.
+impl Native for Pattern {
+    const TYPE: &'static Type = HIDDEN_TYPE;
+}
+
+fn invalid(cause: impl fmt::Display) -> String {
+    format!("the pattern is not valid: {cause}")
 }
 
 /// The bytes of the budget that must be free to compile a pattern at run time. Compiling cannot be
 /// stopped, so this keeps it off the thread that read the review, and bounds its time too.
-pub fn cost_of_compiling(re2: &str) -> usize {
+pub fn cost_of_compiling(re2: &str, purpose: Purpose) -> usize {
     // A few bytes can name most of Unicode, and ignoring case then takes a walk over all of that.
     let sets_i =
         |group: &str| group.chars().take_while(char::is_ascii_alphabetic).any(|c| c == 'i');
     let ignores_case = re2.split("(?").skip(1).any(sets_i);
     let classes: usize = ["[", r"\p", r"\P"].map(|start| re2.matches(start).count()).iter().sum();
     let folded = if ignores_case { classes } else { 0 };
-    (1 + folded).saturating_mul(COMPUTED_BYTES).saturating_add(re2.len().saturating_mul(16 << 10))
+    let automata = if purpose == Purpose::Find { 2 } else { 1 };
+    let fixed = (automata + folded).saturating_mul(COMPUTED_BYTES);
+    fixed.saturating_add(re2.len().saturating_mul(16 << 10))
 }
 
-/// Feeds `text` to the automaton byte by byte. The library's own search cannot be stopped, and its
-/// time grows with the length of the text times the size of the pattern.
-fn search(dfa: &DFA, cache: &mut Cache, text: &str, budget: &Budget) -> Option<bool> {
-    let mut state = dfa.start_state_forward(cache, &Input::new(text)).ok()?;
-    for bytes in text.as_bytes().chunks(BYTES_PER_STEP) {
-        budget.check(0).ok()?;
-        for byte in bytes {
-            state = dfa.next_state(cache, state, *byte).ok()?;
-            if state.is_match() || state.is_dead() {
-                return Some(state.is_match());
+impl Automaton {
+    fn new(tree: &Hir, is_reverse: bool, most_bytes: usize) -> Result<Self, String> {
+        let config = thompson::Config::new()
+            .reverse(is_reverse)
+            .which_captures(thompson::WhichCaptures::None)
+            .nfa_size_limit(Some(most_bytes));
+        let nfa = thompson::Compiler::new().configure(config).build_from_hir(tree);
+        let config = DFA::config()
+            .match_kind(if is_reverse { MatchKind::All } else { MatchKind::LeftmostFirst })
+            .cache_capacity(CACHE_BYTES)
+            .skip_cache_capacity_check(true);
+        let dfa = DFA::builder().configure(config).build_from_nfa(nfa.map_err(invalid)?);
+        Ok(Self { dfa: dfa.map_err(invalid)?, caches: Mutex::default() })
+    }
+
+    /// Finds where the first match in `input` ends or, in reverse, where it starts.
+    fn search(&self, input: &Input<'_>, budget: &Budget) -> Result<Option<usize>, Stopped> {
+        let spare = self.caches.lock().pop();
+        let mut cache = spare.unwrap_or_else(|| self.dfa.create_cache());
+        let found = self.feed(&mut cache, input, budget);
+        self.caches.lock().push(cache);
+        found
+    }
+
+    /// Feeds `input` to the automaton byte by byte. The library's own search cannot be stopped, and
+    /// its time grows with the length of the text times the size of the pattern.
+    fn feed(
+        &self,
+        cache: &mut Cache,
+        input: &Input<'_>,
+        budget: &Budget,
+    ) -> Result<Option<usize>, Stopped> {
+        let (dfa, is_reverse) = (&self.dfa, self.dfa.get_nfa().is_reverse());
+        let start = if is_reverse { DFA::start_state_reverse } else { DFA::start_state_forward };
+        let mut state = start(dfa, cache, input).map_err(|_| Stopped)?;
+        let mut found = None;
+        // A match shows one byte late, so the byte beyond the input is read too.
+        for step in 0..=input.get_span().len() {
+            if step.is_multiple_of(BYTES_PER_STEP) {
+                budget.check(0).map_err(|_| Stopped)?;
+            }
+            let at = if is_reverse { input.end() - step } else { input.start() + step };
+            let next = if is_reverse { at.checked_sub(1) } else { Some(at) };
+            state = match next.and_then(|next| input.haystack().get(next)) {
+                Some(byte) => dfa.next_state(cache, state, *byte),
+                None => dfa.next_eoi_state(cache, state),
+            }
+            .map_err(|_| Stopped)?;
+            if state.is_match() {
+                found = Some(at);
+            }
+            if state.is_dead() || state.is_match() && input.get_earliest() {
+                break;
             }
         }
+        Ok(found)
     }
-    Some(dfa.next_eoi_state(cache, state).ok()?.is_match())
 }
 
 /// Rewrites the parts of an RE2 pattern that mean something else to the `regex` crates. Above all,
@@ -168,6 +261,14 @@ fn escape(text: &str, in_class: bool) -> (usize, Option<String>) {
         'B' if !in_class => r"(?-u:\B)",
         '<' => "<",
         '>' => ">",
+        '0'..='7' => {
+            let digits =
+                text[1..].bytes().take(3).take_while(|it| (b'0'..=b'7').contains(it)).count();
+            // A single digit other than 0 would be a backreference, which neither syntax has.
+            let code = u32::from_str_radix(&text[1..=digits], 8).ok();
+            let code = code.filter(|_| digits > 1 || letter == '0');
+            return (1 + digits, code.map(|code| format!(r"\x{{{code:x}}}")));
+        }
         'Q' if !in_class => {
             let length = through(text, r"\E");
             let quoted = &text[2..length];
@@ -195,29 +296,11 @@ fn through(text: &str, end: &str) -> usize {
 fn is_repetition(text: &str) -> bool {
     let Some((counts, _)) = text[1..].split_once('}') else { return false };
     let (least, most) = counts.split_once(',').unwrap_or((counts, ""));
-    !least.is_empty() && least.bytes().chain(most.bytes()).all(|byte| byte.is_ascii_digit())
+    let is_count = |count: &str| {
+        count.bytes().all(|byte| byte.is_ascii_digit()) && (count == "0" || !count.starts_with('0'))
+    };
+    !least.is_empty() && is_count(least) && is_count(most)
 }
-
-/// A compiled pattern reaches `matches` as the value of a variable.
-impl Val for Pattern {
-    fn get_type(&self) -> &Type {
-        Self::cel_type()
-    }
-
-    fn cel_type() -> &'static Type {
-        &HIDDEN_TYPE
-    }
-
-    fn clone_as_boxed<'v>(&self) -> Box<dyn Val + 'v> {
-        Box::new(self.clone())
-    }
-
-    fn as_any(&self) -> Option<&dyn Any> {
-        Some(self)
-    }
-}
-
-impl StaticVal for Pattern {}
 
 #[cfg(test)]
 mod tests {
@@ -247,7 +330,7 @@ mod tests {
             ("^$", "", "a"),
         ] {
             let budget = Budget::new(Allowance::FULL.starting(Instant::now));
-            let compiled = Pattern::new(pattern, LITERAL_BYTES).unwrap();
+            let compiled = Pattern::new(pattern, Purpose::Test, LITERAL_BYTES).unwrap();
             let found = [matching, other].map(|text| compiled.is_match(text, &budget));
             assert_eq!(found, [Some(true), Some(false)], "{pattern}");
         }
