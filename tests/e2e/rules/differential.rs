@@ -15,20 +15,22 @@ const BATCH: usize = 40;
 const ERROR: &str = "error";
 
 /// Expressions that the API server accepts and hostmark does not, with what the error names.
-const STOP_START_UP: [(&str, &str); 5] = [
+const STOP_START_UP: [(&str, &str); 6] = [
     ("authorizer.path('/healthz').check('get').allowed()", "`authorizer`"),
     ("has(variables.ports)", "`variables`"),
     ("variables.?ports.hasValue()", "`variables`"),
     ("google.protobuf.Duration{seconds: 1}", "`google.protobuf.Duration`"),
+    ("'a'.matches('(?P<n>a)|(?P<n>b)')", "duplicate capture group name"),
     ("size({1.5: 'a'})", "a double as a key"),
 ];
 
 /// Expressions that fail in the API server, and that the manual says have a value in hostmark.
-const FAIL_ONLY_THERE: [&str; 5] = [
+const FAIL_ONLY_THERE: [&str; 6] = [
     "'%f'.format([object.spec.replicas])",
     "'%d'.format([object.spec.ratio])",
     "quantity('2') == quantity('1').add(1)",
     "dyn(quantity('1')) == 1",
+    "object.spec.ports[?object.spec.cpu].hasValue()",
     "'aa'.matches('a*' + '*')",
 ];
 
@@ -89,6 +91,8 @@ fn variables() -> Value {
         {"name": "ports", "expression": "object.spec.ports.map(p, p.port)"},
         {"name": "highest", "expression": "variables.ports.max()"},
         {"name": "broken", "expression": "object.spec.missing"},
+        {"name": "shares", "expression": "object.spec.empty.map(n, double(n))"},
+        {"name": "maybe", "expression": "object.spec.?nothing"},
         {"name": "long", "expression": format!("'{}'", "a".repeat(64))},
     ])
 }

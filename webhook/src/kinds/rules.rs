@@ -9,6 +9,7 @@ mod namespace;
 mod opaque;
 mod operators;
 mod pattern;
+mod sums;
 mod tree;
 mod variables;
 
@@ -95,6 +96,8 @@ struct Expression {
     tree: IdedExpr,
     /// The levels of the tree, with those of the variables that it reads.
     height: usize,
+    /// What a `sum` over the value, or over a list of it, starts from.
+    summand: Option<sums::Summand>,
     inputs: Inputs,
 }
 

@@ -51,7 +51,7 @@ impl TryFrom<String> for Expression {
             Ok((tree::height(&mut tree), tree))
         })
         .map_err(|cause| format!("the rule `{source}` does not compile: {cause}"))?;
-        Ok(Self { source, tree, height, inputs: walk.inputs })
+        Ok(Self { source, tree, height, summand: None, inputs: walk.inputs })
     }
 }
 

@@ -10,7 +10,7 @@ mod conversions;
 mod format;
 mod formats;
 pub mod limits;
-mod lists;
+pub mod lists;
 mod network;
 pub mod optionals;
 mod quantity;

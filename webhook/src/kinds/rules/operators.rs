@@ -10,7 +10,7 @@ use cel::{
 
 use super::{
     library::{
-        optionals::{CONTAINS, HAS, IS_NONE, SELECT},
+        optionals::{CONTAINS, FIELD, HAS, IS_NONE, SELECT},
         time::{ACCESSORS, IN_ZONE},
     },
     tree::{self, boolean, list_of, node, null, operation, string, variable},
@@ -18,11 +18,23 @@ use super::{
 
 /// Rewrites a tree whose calls already have their compiled names.
 pub fn adapt(tree: &mut IdedExpr) -> Result<(), String> {
-    tree::children(tree).into_iter().try_for_each(adapt)?;
+    adapt_within(tree, &[])
+}
+
+/// Rewrites a tree inside loops whose variables are `locals`.
+fn adapt_within(tree: &mut IdedExpr, locals: &[String]) -> Result<(), String> {
+    let mut inner = locals.to_vec();
+    if let Expr::Comprehension(looped) = &tree.expr {
+        inner.push(looped.iter_var.clone());
+    }
+    tree::children(tree).into_iter().try_for_each(|child| adapt_within(child, &inner))?;
     match &mut tree.expr {
         Expr::Select(select) if select.test || is_optional(&select.operand) => {
             let args = vec![mem::take(&mut *select.operand), string(&select.field)];
             *tree = operation(if select.test { HAS } else { SELECT }, args);
+        }
+        Expr::Select(select) if !is_global_name(&select.operand, locals) => {
+            *tree = operation(FIELD, vec![mem::take(&mut *select.operand), string(&select.field)]);
         }
         Expr::Call(call) if has_costly_fallback(call) => {
             *tree = with_lazy_fallback(mem::take(call));
@@ -63,6 +75,15 @@ fn adapt_call(call: &mut CallExpr) {
 
 fn is_literal(tree: &IdedExpr) -> bool {
     matches!(tree.expr, Expr::Literal(_))
+}
+
+/// Whether `tree` is a name such as `object.spec` or `net.IP`, which is never an optional.
+fn is_global_name(tree: &IdedExpr, locals: &[String]) -> bool {
+    match &tree.expr {
+        Expr::Ident(name) => !locals.contains(name),
+        Expr::Select(select) => is_global_name(&select.operand, locals),
+        _ => false,
+    }
 }
 
 /// Whether `tree` is a chain of selections of which one is optional, and so all after it.

@@ -275,9 +275,9 @@ fn escape(text: &str, in_class: bool) -> (usize, Option<String>) {
             let quoted = quoted.strip_suffix(r"\E").unwrap_or(quoted);
             return (length, Some(regex_syntax::escape(quoted)));
         }
-        'p' if text[2..].starts_with("{^") => {
-            let length = through(text, "}");
-            return (length, Some(format!(r"\P{{{}", &text[4..length])));
+        'p' | 'P' if text[2..].starts_with("{^") => {
+            let (length, opposite) = (through(text, "}"), if letter == 'p' { 'P' } else { 'p' });
+            return (length, Some(format!(r"\{opposite}{{{}", &text[4..length])));
         }
         'p' | 'P' | 'x' if text[2..].starts_with('{') => return (through(text, "}"), None),
         'p' | 'P' => return (text.ceil_char_boundary(3), None),

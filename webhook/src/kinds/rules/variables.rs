@@ -21,6 +21,7 @@ use super::{
     budget::{Budget, bytes_of},
     call::{Argument, Call, Fault, Outcome, Overload, function},
     opaque::{HIDDEN_TYPE, Native, Opaque},
+    sums,
 };
 use crate::wire::refusal::clipped;
 
@@ -51,7 +52,7 @@ pub fn link_all(mut variables: Vec<Variable>) -> Result<Arc<[Variable]>, String>
     Ok(variables.into())
 }
 
-/// Adds to what `expression` needs all that the variables which it reads need.
+/// Adds to `expression` what the variables which it reads need, and what their types are.
 pub fn link(expression: &mut Expression, known: &[Variable]) -> Result<(), String> {
     let own_height = expression.height;
     for name in expression.inputs.variables.clone() {
@@ -70,6 +71,7 @@ pub fn link(expression: &mut Expression, known: &[Variable]) -> Result<(), Strin
             ));
         }
     }
+    expression.summand = sums::add_zeros(&mut expression.tree, known, &[]);
     Ok(())
 }
 

@@ -15,9 +15,16 @@ use crate::kinds::rules::{
     },
 };
 
+/// `@sumFrom(a, zero)` is `a.sum()`, but `zero` for an empty list.
+pub const SUM_FROM: &str = "@sumFrom";
+
 pub const OVERLOADS: &[Overload] = &[
     method("isSorted", is_sorted),
     method("sum", sum),
+    function(SUM_FROM, |call, budget| {
+        let zero = call.args.pop().ok_or(Fault::WrongTypes)?;
+        if call.only::<&CelList>()?.is_empty() { Ok(zero) } else { sum(call, budget) }
+    }),
     method("min", |call, _| extreme(call, Ordering::Greater)),
     method("max", |call, _| extreme(call, Ordering::Less)),
     method("indexOf", |call, _| {

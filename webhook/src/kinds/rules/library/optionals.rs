@@ -19,6 +19,8 @@ use crate::kinds::rules::{
 pub const HAS: &str = "@has";
 /// `@select(a, 'b')` is `a.?b` or `a[?'b']`.
 pub const SELECT: &str = "@select";
+/// `@field(a, 'b')` is `a.b`, where `a` may turn out to be an optional.
+pub const FIELD: &str = "@field";
 /// `@contains(a, b)` is `a in b`.
 pub const CONTAINS: &str = "@contains";
 /// `@isNone(a)` says whether `a` is an optional without a value.
@@ -27,6 +29,7 @@ pub const IS_NONE: &str = "@isNone";
 pub const OVERLOADS: &[Overload] = &[
     function(HAS, |call, _| Ok(boolean(member(call)?.is_some()))),
     function(SELECT, |call, _| Ok(optional(member(call)?.map(CowVal::into_owned)))),
+    function(FIELD, field),
     function(CONTAINS, contains),
     function(IS_NONE, |call, _| Ok(boolean(unwrapped(call.only()?).is_none()))),
     function("optional.ofNonZeroValue", of_non_zero_time),
@@ -54,6 +57,22 @@ fn member<'a, 'v>(call: &'a Call<'_, 'v>) -> Result<Option<CowVal<'a, 'v>>, Faul
         Err(ExecutionError::NoSuchKey(_) | ExecutionError::IndexOutOfBounds(_)) => Ok(None),
         Err(_) => Err(Fault::WrongTypes),
     }
+}
+
+fn field<'b, 'v>(call: &mut Call<'b, 'v>, _: &Budget) -> Outcome<'b, 'v> {
+    let (parent, key): (&dyn Val, &dyn Val) = call.read()?;
+    if parent.downcast_ref::<CelOptional>().is_some() {
+        return Ok(optional(member(call)?.map(CowVal::into_owned)));
+    }
+    let no_fields = || {
+        let types = [parent, key].map(|it| it.get_type().name().to_owned());
+        ExecutionError::no_such_overload("_._", types.into())
+    };
+    // Only the member of a computed value needs to be copied.
+    if let CowVal::Borrowed(parent) = call.args[0] {
+        return Ok(parent.as_indexer().ok_or_else(no_fields)?.get(key)?);
+    }
+    Ok(CowVal::Owned(parent.as_indexer().ok_or_else(no_fields)?.get(key)?.into_owned()))
 }
 
 fn contains<'b, 'v>(call: &mut Call<'b, 'v>, _: &Budget) -> Outcome<'b, 'v> {

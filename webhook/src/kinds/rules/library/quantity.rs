@@ -33,7 +33,10 @@ pub const OVERLOADS: &[Overload] = &[
         let invalid = || failed(format!("not a quantity such as 500m or 2Gi: {}", quoted(text)));
         Ok(native(Quantity::parse(text)?.ok_or_else(invalid)?))
     }),
-    function("isQuantity", |call, _| Ok(boolean(Quantity::parse(call.only()?)?.is_some()))),
+    // A quantity that is too large to compute with is still a quantity.
+    function("isQuantity", |call, _| {
+        Ok(boolean(!matches!(Quantity::parse(call.only()?), Ok(None))))
+    }),
     // Kubernetes documents `sign` as a method, and declares it as a function.
     function("sign", sign),
     method("sign", sign),
@@ -107,6 +110,11 @@ impl Quantity {
             Suffix::PowerOfTen(power) => (power, 0),
             Suffix::PowerOfTwo(shift) => (0, shift),
         };
+        // Only a small quantity may have no digits at all, and is then zero.
+        let has_digits = !written.is_empty() || !fraction.is_empty();
+        if !has_digits && power < NANO.into() {
+            return Ok(None);
+        }
         let is_in_range = all.len() <= MAX_DIGITS && power.unsigned_abs() <= MAX_DIGITS as u64;
         let (true, Ok(power), Ok(places)) =
             (is_in_range, i32::try_from(power), i32::try_from(fraction.len()))
@@ -121,8 +129,7 @@ impl Quantity {
             Suffix::PowerOfTen(_) => all.len() <= 18 && exponent >= NANO,
             Suffix::PowerOfTwo(_) => fraction.is_empty() && all.len() + shift * 3 / 10 <= 14,
         };
-        // A small quantity may have no digits at all, and is then zero.
-        if !is_small && written.is_empty() && fraction.is_empty() {
+        if !is_small && !has_digits {
             return Ok(None);
         }
 
