@@ -82,6 +82,8 @@ fn the_charts_schema_embeds_the_configs() {
     let mut schema = schema();
     schema.as_object_mut().unwrap().shift_remove("$schema");
     drop_required(&mut schema);
+    // The chart fills in this key if it is null, which the loader would refuse.
+    schema["properties"]["installation"]["type"].as_array_mut().unwrap().push(json!("null"));
 
     // The definition ends the file, so that the part which people edit keeps its layout.
     let path = repo("manifests/chart/values.schema.json");
@@ -122,6 +124,24 @@ fn helm_lint_catches_a_misspelt_key_at_any_depth() {
     }
     lint(json!({"bridge": {"enabled": "maybe"}})).exits(1).lists(&["enabled", "maybe"]);
     lint(json!({"mode": "audit"})).exits(1).lists(&["mode", "enforce", "observe"]);
+}
+
+#[test]
+fn a_key_that_the_chart_fills_in_may_be_null() {
+    const FOR_KCP: &str = "--set=webhook.url=https://example.com,webhook.kcpKubeconfigSecret=kcp";
+    let (installation, kubeconfig) = ("installation: r-hostmark", "kubeconfig: /etc/hostmark/kcp/");
+    for (keys, filled) in [
+        ("installation: null, apiVersion: null, mode: null, hostConflicts: null", installation),
+        ("installation: '', kcp: null", installation),
+        ("tenancy: kcp, kcp: null", kubeconfig),
+        ("tenancy: kcp, kcp: {kubeconfig: null}", kubeconfig),
+        ("tenancy: kcp, kcp: {kubeconfig: ''}", kubeconfig),
+    ] {
+        let mut helm = tool("helm");
+        helm.args(["template", "r", "--values=-"]).arg(repo("manifests/chart"));
+        helm.args(keys.contains("tenancy").then_some(FOR_KCP));
+        helm.feed(format!("config: {{baseDomain: example.com, {keys}}}")).exits(0).lists(&[filled]);
+    }
 }
 
 #[test]
