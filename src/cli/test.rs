@@ -36,7 +36,7 @@ pub struct Args {
 pub fn run(args: &Args, config: &Config) -> Result<ExitCode> {
     config.admission().map_err(BadUsage)?;
     // Every file is read before any case runs, so that a broken one leaves no partial output.
-    let files = args.files.iter().map(|path| TestFile::read(path, config.tenancy));
+    let files = args.files.iter().map(|path| TestFile::read(path, config));
     let files: Vec<_> = files.collect::<Result<_>>().map_err(BadUsage)?;
 
     let (mut report, mut passed, mut failed) = (String::new(), 0, 0);

@@ -68,7 +68,8 @@ fn every_key_reaches_the_review() {
       spec.ports[0].number: 80
       spec.ports.0: {number: 80}
       metadata.labels.example.com/tier: gold
-      spec.ports[1]: null
+      spec.oidc: null
+      metadata.finalizers: null
 - {name: namespace, file: shop.yaml, namespace: RED, expect: {fields: {spec.expose.fqdn: web.red.example.com}}}
 - {name: tenant, file: shop.yaml, tenant: b, namespace: {metadata: {labels: {team: c}}}, expect: {allowed: true}}
 - {name: object, object: BIG, namespace: RED, expect: {rule: rule 1 of App, message: at most}}
@@ -77,8 +78,9 @@ fn every_key_reaches_the_review() {
 - {name: groups, object: BIG, namespace: RED, user: {groups: [guests]}, expect: {rule: rule 2 of App}}
 - {name: user, file: shop.yaml, user: robot, expect: {allowed: true, warnings: [are watched]}}
 - {name: named rule, file: shop.yaml, user: intern, expect: {rule: no-interns}}
+- {name: left alone, object: BIG, namespace: {metadata: {name: a}}, expect: {fields: {spec.expose.fqdn: null}}}
 ");
-    output.exits(0).lists(&["cases: 9 passed, 0 failed"]);
+    output.exits(0).lists(&["cases: 10 passed, 0 failed"]);
 }
 
 #[test]
@@ -106,9 +108,10 @@ fn a_wrong_expectation_is_shown_beside_the_answer() {
 - {name: no rule, file: shop.yaml, old: BIG, expect: {rule: spec.size}}
 - {name: other kind, object: {apiVersion: example.com/v2, kind: App}, tenant: a, expect: {allowed: true}}
 - {name: unselected, object: BIG, namespace: {metadata: {name: a}}, expect: {allowed: true}}
+- {name: no stamp, object: BIG, namespace: {metadata: {name: a}}, expect: {fields: {spec.oidc: null}}}
 - {name: right, file: shop.yaml, expect: {allowed: true}}
 ");
-    output.exits(1).lists(&["FAIL  fields"]).lists(&["cases: 1 passed, 7 failed"]);
+    output.exits(1).lists(&["FAIL  fields"]).lists(&["cases: 1 passed, 8 failed"]);
     for (line, words) in [
         (8, r#"warnings: expected [], got ["rule 3 of App: robots are watched"]"#),
         (10, r#"expected "web.red.example.com", got "web.blue.example.com""#),
@@ -123,6 +126,7 @@ fn a_wrong_expectation_is_shown_beside_the_answer() {
         (23, r#"rule: expected "spec.size""#),
         (24, "is not reviewed: the config has only App of example.com/v1"),
         (25, "is outside namespaceSelector"),
+        (26, "is outside namespaceSelector"),
     ] {
         output.lists(&[&format!("t.yaml:{line}: "), words]);
     }
@@ -131,6 +135,9 @@ fn a_wrong_expectation_is_shown_beside_the_answer() {
 #[test]
 fn a_mistake_in_a_test_file_is_located() {
     let expecting = |expect| format!("- name: a\n  file: shop.yaml\n  expect: {expect}");
+    let absent = |path| {
+        format!("- name: a\n  file: shop.yaml\n  expect:\n    fields:\n      '{path}': null")
+    };
     let allowed = |keys| format!("- {{name: a, {keys}, expect: {{allowed: true}}}}");
     for (cases, line, words) in [
         (expecting("\n    allowed: true\n    mesage: a"), 8, "unknown field `mesage`"),
@@ -144,6 +151,12 @@ fn a_mistake_in_a_test_file_is_located() {
         (expecting("{allowed: true, message: a}"), 6, "are about a refusal"),
         (expecting("{allowed: false, fields: {spec.a: 1}}"), 6, "has no fields"),
         (expecting("{fields: {/spec/size: null}}"), 6, "is not a path"),
+        (absent("spec.expose.fqdn."), 8, "stamps no such field"),
+        (absent("spec..expose.fqdn"), 8, "stamps no such field"),
+        (absent("spec/expose/fqdn"), 8, "stamps no such field"),
+        (absent("spec.expose.fqdn "), 8, "stamps no such field"),
+        (absent("spec.expos.fqdn"), 8, "stamps no such field"),
+        (absent("spec.ports[1]"), 8, "stamps no such field"),
         ("- {name: a, file: shop.yaml}".to_owned(), 4, "asserts nothing"),
         (allowed("file: absent.yaml"), 4, "cannot read"),
         (allowed("file: two.yaml"), 4, "has 2 objects"),

@@ -57,8 +57,9 @@ impl Expect {
         Ok(())
     }
 
-    pub fn has_absent_field(&self) -> bool {
-        self.fields.values().any(Value::is_null)
+    /// The paths that are expected to be null.
+    pub fn absent_fields(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().filter(|(_, value)| value.is_null()).map(|(path, _)| path.as_str())
     }
 
     fn names_refusal(&self) -> bool {
@@ -125,7 +126,7 @@ fn is_path(path: &str) -> bool {
 }
 
 /// Follows a dotted path. A key may hold dots, as that of a label does.
-fn value_at<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
+pub fn value_at<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
     let below = |value: &'a Value, rest: &str| match rest.chars().next() {
         None => Some(value),
         Some('.') => value_at(value, &rest[1..]),

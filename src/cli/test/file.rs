@@ -12,6 +12,7 @@ use serde_path_to_error::Segment;
 use super::{case::Case, expect::Expect};
 use crate::{
     cli::offline::tenant_of,
+    config::Config,
     input::{Document, Identity, InputFile, Lines, objects_mut},
 };
 
@@ -72,7 +73,7 @@ struct User {
 }
 
 impl TestFile {
-    pub fn read(path: &Path, tenancy: Tenancy) -> Result<Self> {
+    pub fn read(path: &Path, config: &Config) -> Result<Self> {
         let input = InputFile::read(path)?;
         // A manifest that is named `-` must not be taken for standard input.
         let directory = path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
@@ -84,8 +85,13 @@ impl TestFile {
                 let name = written.name.clone();
                 let error = |line, cause| input.error(line, format_args!("{name:?}: {cause:#}"));
                 written.expect.check().map_err(|it| error(lines.at(&["expect"]).line, it))?;
-                let case = written.into_case(lines.clone(), directory, tenancy);
-                cases.push(case.map_err(|cause| error(lines.line, cause))?);
+                let case = written.into_case(lines.clone(), directory, config.tenancy);
+                let case = case.map_err(|cause| error(lines.line, cause))?;
+                for path in case.expect.absent_fields() {
+                    let line = lines.at(&["expect", "fields", path]).line;
+                    case.check_absent(path, config).map_err(|cause| error(line, cause))?;
+                }
+                cases.push(case);
             }
         }
         Ok(Self { name: input.name, cases })
