@@ -1,12 +1,13 @@
-//! The hosts that the objects of one kind hold on one shard, packed to about 200 bytes for each.
+//! The hosts that the objects of one kind hold on one shard, packed to about 190 bytes for each.
 //!
 //! The controllers' cache does not serve here. It has one key for each object, while a route has
 //! many hosts, and it takes three times the memory.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     hash::{BuildHasher, RandomState},
     ops::Bound,
+    slice,
     sync::Arc,
     time::Duration,
 };
@@ -25,8 +26,9 @@ type Record = Arc<str>;
 #[derive(Default)]
 pub struct Store {
     records: BTreeSet<Record>,
-    /// The objects, by the hash of their tenant, namespace and name.
-    objects: HashMap<u64, Object>,
+    /// The objects, by the hash of their tenant, namespace and name. A hash table would need three
+    /// times its size at the moment when it grows.
+    objects: BTreeMap<u64, Object>,
     /// When each object that lately left the store did so, by the hash of its uid.
     departed: HashMap<u64, Instant>,
     /// The number of the latest list.
@@ -35,10 +37,26 @@ pub struct Store {
 }
 
 struct Object {
-    records: Box<[Record]>,
+    records: Records,
     uid: u64,
     /// The number of the last list that saw the object.
     list: u32,
+}
+
+/// The records of one object. Every app has just one, which then needs no list.
+enum Records {
+    One(Record),
+    /// The second box keeps this variant as small as the other.
+    Many(Box<Box<[Record]>>),
+}
+
+impl Records {
+    fn as_slice(&self) -> &[Record] {
+        match self {
+            Self::One(record) => slice::from_ref(record),
+            Self::Many(records) => records,
+        }
+    }
 }
 
 impl Store {
@@ -46,8 +64,8 @@ impl Store {
     pub fn set(&mut self, holder: &Holder, uid: &str, hosts: &[String]) -> Vec<String> {
         let (key, uid) = (self.key(holder), self.hasher.hash_one(uid));
         let old = self.objects.remove(&key);
-        let old_hosts =
-            old.iter().flat_map(|old| &old.records).map(|it| backwards(fields(it)[0])).collect();
+        let old_records = old.iter().flat_map(|old| old.records.as_slice());
+        let old_hosts = old_records.map(|it| backwards(fields(it)[0])).collect();
         if let Some(old) = old {
             self.forget(&old, hosts.is_empty() || old.uid != uid);
         }
@@ -58,8 +76,11 @@ impl Store {
             let record = |host: &String| {
                 format!("{}\n{tenant}\n{name}\n{namespace}", backwards(host)).into()
             };
-            let records: Box<[Record]> = hosts.iter().map(record).collect();
-            self.records.extend(records.iter().cloned());
+            let records = match hosts {
+                [host] => Records::One(record(host)),
+                _ => Records::Many(Box::new(hosts.iter().map(record).collect())),
+            };
+            self.records.extend(records.as_slice().iter().cloned());
             self.objects.insert(key, Object { records, uid, list: self.list });
         }
         old_hosts
@@ -72,7 +93,7 @@ impl Store {
 
     pub fn end_list(&mut self) {
         let unlisted: Vec<_> =
-            self.objects.extract_if(|_, object| object.list != self.list).collect();
+            self.objects.extract_if(.., |_, object| object.list != self.list).collect();
         for (_, object) in unlisted {
             self.forget(&object, true);
         }
@@ -116,7 +137,7 @@ impl Store {
     }
 
     fn forget(&mut self, object: &Object, has_departed: bool) {
-        for record in &object.records {
+        for record in object.records.as_slice() {
             self.records.remove(record);
         }
         if has_departed {
@@ -155,14 +176,14 @@ mod tests {
             (holder("a", "web"), Holder { namespace: String::new(), ..holder("b", "web") });
         store.set(&a, "1", &["shop.io".into(), "*.shop.io".into()]);
         store.set(&b, "2", &["www.shop.io".into(), "myshop.io".into(), "x\nshop.io".into()]);
-        assert_eq!(store.holders("shop.io", "K"), std::slice::from_ref(&a));
+        assert_eq!(store.holders("shop.io", "K"), slice::from_ref(&a));
         assert_eq!(store.holders(".shop.io", "K"), [a.clone(), b.clone()]);
         assert!(store.has_seen(&a, "1") && !store.has_seen(&a, "3"));
 
         store.begin_list();
         assert_eq!(store.set(&a, "3", &["new.io".into()]), ["shop.io", "*.shop.io"]);
         store.end_list();
-        assert_eq!(store.holders(".io", "K"), std::slice::from_ref(&a));
+        assert_eq!(store.holders(".io", "K"), slice::from_ref(&a));
         assert!(store.has_seen(&a, "1") && store.has_seen(&b, "2"));
         store.forget_departed(Duration::ZERO);
         assert!(!store.has_seen(&a, "1") && store.has_seen(&a, "3"));
