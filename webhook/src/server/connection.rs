@@ -35,6 +35,7 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 use tokio_rustls::TlsAcceptor;
+use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
 use super::{
@@ -76,9 +77,24 @@ pub struct Service {
 }
 
 impl Service {
+    /// Serves a connection in a task of its own.
+    ///
+    /// An `async fn` is compiled in the crate that awaits it, with all the generic code of hyper and
+    /// Tokio below it. This plain function keeps that code out of the binary's crate, which is
+    /// optimised for size.
+    pub fn spawn(
+        self: Arc<Self>,
+        tasks: &TaskTracker,
+        stream: TcpStream,
+        peer: SocketAddr,
+        slot: Share,
+    ) {
+        tasks.spawn(self.serve(stream, peer, slot));
+    }
+
     /// Serves a connection until it ends, or until its `slot` among the open connections is
     /// evicted.
-    pub async fn serve(self: Arc<Self>, stream: TcpStream, peer: SocketAddr, slot: Share) {
+    async fn serve(self: Arc<Self>, stream: TcpStream, peer: SocketAddr, slot: Share) {
         let evicted = slot.eviction();
         let connection = Box::pin(self.clone().handshake_and_serve(stream, slot));
         match evicted.run_until_cancelled(connection).await {

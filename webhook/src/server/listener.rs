@@ -111,7 +111,7 @@ impl Listener {
                 Ok((stream, peer)) => {
                     let mut slot = new_connections.new_share();
                     slot.grow(1);
-                    tasks.spawn(service.clone().serve(stream, peer, slot));
+                    service.clone().spawn(&tasks, stream, peer, slot);
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {

@@ -53,25 +53,26 @@ impl<'a> Patch<'a> {
     }
 
     fn insert(&mut self, path: impl IntoIterator<Item = &'a str>, change: Change<'a>) {
-        let keys: Vec<_> = path.into_iter().collect();
-        self.insert_at(&keys, change);
+        let mut keys = path.into_iter();
+        if let Some(first) = keys.next() {
+            self.insert_at(first, keys, change);
+        }
     }
 
-    fn insert_at(&mut self, keys: &[&'a str], change: Change<'a>) {
-        match keys {
-            [] => {}
-            [key] => self.0.push((key, change)),
-            [key, rest @ ..] => {
-                let existing = self.0.iter_mut().find(|(changed, _)| changed == key);
-                if let Some((_, Change::Within(inner))) = existing {
-                    inner.insert_at(rest, change);
-                    return;
-                }
-                let mut inner = Self::default();
-                inner.insert_at(rest, change);
-                self.0.push((key, Change::Within(inner)));
-            }
+    fn insert_at(
+        &mut self,
+        key: &'a str,
+        mut rest: impl Iterator<Item = &'a str>,
+        change: Change<'a>,
+    ) {
+        let Some(next) = rest.next() else { return self.0.push((key, change)) };
+        let existing = self.0.iter_mut().find(|(changed, _)| *changed == key);
+        if let Some((_, Change::Within(inner))) = existing {
+            return inner.insert_at(next, rest, change);
         }
+        let mut inner = Self::default();
+        inner.insert_at(next, rest, change);
+        self.0.push((key, Change::Within(inner)));
     }
 
     /// Encodes the JSON Patch that makes these changes to `object`.

@@ -275,24 +275,25 @@ impl<'a> Scanner<'a> {
 }
 
 /// Counts the bytes before the first quote, backslash or control character.
+///
+/// It tests eight bytes at a time, in one integer. Most strings are too short to repay a call to a
+/// search library, and the compiler cannot be relied on to turn a loop into vector instructions.
 #[inline]
-#[expect(
-    clippy::needless_bitwise_bool,
-    reason = "with no branch, it compiles to vector instructions"
-)]
 pub(super) fn plain_length(bytes: &[u8]) -> usize {
-    let is_special = |byte: u8| (byte == b'"') | (byte == b'\\') | (byte < b' ');
-    let mut length = 0;
-    // This tests 16 bytes at a time. Most strings are too short to repay a call to a search
-    // library.
-    while let Some(chunk) = bytes[length..].first_chunk::<16>() {
-        let hits = u128::from_le_bytes(chunk.map(|byte| if is_special(byte) { 0xff } else { 0 }));
+    let each = |byte: u8| u64::from_le_bytes([byte; 8]);
+    // This sets the top bit of the first byte that is below `limit`, and of none before that.
+    let below = |word: u64, limit: u8| word.wrapping_sub(each(limit)) & !word & each(0x80);
+    let mut rest = bytes;
+    while let Some((word, later)) = rest.split_first_chunk() {
+        let word = u64::from_le_bytes(*word);
+        let hits = below(word ^ each(b'"'), 1) | below(word ^ each(b'\\'), 1) | below(word, b' ');
         if hits != 0 {
-            return length + hits.trailing_zeros() as usize / 8;
+            return bytes.len() - rest.len() + hits.trailing_zeros() as usize / 8;
         }
-        length += 16;
+        rest = later;
     }
-    length + bytes[length..].iter().take_while(|byte| !is_special(**byte)).count()
+    let is_plain = |byte: &&u8| !matches!(byte, b'"' | b'\\' | ..b' ');
+    bytes.len() - rest.len() + rest.iter().take_while(is_plain).count()
 }
 
 impl Span {
@@ -372,6 +373,19 @@ mod tests {
             counts[usize::from(well_formed)] += 1;
         }
         assert!(counts.iter().all(|count| *count > 10_000), "{counts:?}");
+    }
+
+    #[test]
+    fn plain_text_ends_at_the_first_special_byte_whatever_surrounds_it() {
+        let is_special = |byte: &u8| *byte == b'"' || *byte == b'\\' || *byte < b' ';
+        for filling in 0..=u8::MAX {
+            for (byte, at) in (0..=u8::MAX).flat_map(|byte| [0, 3, 7, 8, 17].map(|at| (byte, at))) {
+                let mut bytes = [filling; 19];
+                bytes[at] = byte;
+                let first = bytes.iter().position(is_special).unwrap_or(bytes.len());
+                assert_eq!(plain_length(&bytes), first, "{bytes:?}");
+            }
+        }
     }
 
     #[test]
