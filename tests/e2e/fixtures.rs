@@ -1,5 +1,7 @@
 //! Replays the recorded reviews in tests/fixtures, and records them.
 
+mod features;
+
 use std::fs;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -28,6 +30,21 @@ const RECORDED: [(&str, Expect); 12] = [
     ("terminating", Expect::Passes),
 ];
 
+/// Applies the patch of a `response` to the object that was reviewed.
+fn patched(mut object: Value, response: &Value) -> Value {
+    let patch = BASE64_STANDARD.decode(response["patch"].as_str().unwrap()).unwrap();
+    let patch: json_patch::Patch = serde_json::from_slice(&patch).unwrap();
+    json_patch::patch(&mut object, &patch).unwrap();
+    object
+}
+
+/// Saves a review as the fixture `name`, if this run is that of hack/record.
+fn save(name: &str, review: &str) {
+    if std::env::var_os("HOSTMARK_TEST_RECORD").is_some() {
+        fs::write(repo(&format!("tests/fixtures/{name}.json")), review).unwrap();
+    }
+}
+
 #[track_caller]
 fn check(name: &str, review: &[u8], response: &Value, expect: &Expect) {
     let mut request = serde_json::from_slice::<Value>(review).unwrap()["request"].take();
@@ -40,13 +57,7 @@ fn check(name: &str, review: &[u8], response: &Value, expect: &Expect) {
             assert!(response["status"]["message"].as_str().unwrap().contains(words), "{name}");
         }
         Expect::Stamps => {
-            let patch = BASE64_STANDARD.decode(response["patch"].as_str().unwrap()).unwrap();
-            let object = &mut request["object"];
-            json_patch::patch(
-                object,
-                &serde_json::from_slice::<json_patch::Patch>(&patch).unwrap(),
-            )
-            .unwrap();
+            let object = patched(request["object"].take(), response);
             let app = object["metadata"]["name"].as_str().unwrap();
             assert_eq!(
                 object["spec"]["expose"]["fqdn"],
@@ -122,8 +133,6 @@ async fn record() {
             &serde_json::from_str::<Value>(&reply.stdout).unwrap()["response"],
             expect,
         );
-        if std::env::var_os("HOSTMARK_TEST_RECORD").is_some() {
-            fs::write(repo(&format!("tests/fixtures/{name}.json")), review).unwrap();
-        }
+        save(name, &review);
     }
 }

@@ -3,6 +3,7 @@
 
 declare -A reviews_of # A case's files, one a line.
 small_cases=() large_cases=() all_reviews=()
+mix='mix of small'
 
 is_small() { (($(wc -c <"$1") < 32768)); }
 
@@ -23,7 +24,7 @@ add_fixtures() {
     if is_small "$file"; then small+=("$file"); fi
     if [[ ${2:-} ]]; then add_case "$(basename "$file" .json)" "$file"; fi
   done
-  if ((${#small[@]} > 1)); then add_case 'mix of small' "${small[@]}"; fi
+  if ((${#small[@]} > 1)); then add_case "$mix" "${small[@]}"; fi
 }
 
 # add_recorded_cases [singly]

@@ -28,15 +28,15 @@ make_bench_keys() {
     -sha256 -days 30 -extfile "$work/bench.cnf" -out "$work/tls.crt"
 }
 
-# start_hostmark CONFIG
+# start_hostmark CONFIG [FLAG...]
 start_hostmark() {
   local port admin_port
   read -r port admin_port <<<"$(free_ports 2)"
   url[hostmark]=https://127.0.0.1:$port/admit
   start hostmark "$hostmark" webhook --config "$1" \
     --listen "127.0.0.1:$port" --admin-listen "127.0.0.1:$admin_port" \
-    --tls-cert-file "$work/tls.crt" --tls-key-file "$work/tls.key"
-  await_listener hostmark
+    --tls-cert-file "$work/tls.crt" --tls-key-file "$work/tls.key" "${@:2}"
+  await hostmark http_ok "http://127.0.0.1:$admin_port/readyz"
 }
 
 start_opa() {

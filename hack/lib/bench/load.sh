@@ -2,6 +2,7 @@
 # Sends reviews with h2load, and fails on any error.
 
 connections=16
+top_rate=500 # The most reviews a second of a paced run.
 unsettled=3 # The first requests of a paced connection wait behind handshakes, and are not timed.
 protocol=http/1.1 # Or h2.
 
@@ -63,8 +64,8 @@ reviews_in() {
   echo $((count > $2 ? count : $2))
 }
 
-# arrival_rate CASE prints 500 a second, or as many as make 5 MB.
+# arrival_rate CASE prints the top rate, or as many as make 5 MB.
 arrival_rate() {
   local rate=$((5000000 / $(wc -c <"${reviews_of[$1]%%$'\n'*}") + 1))
-  echo $((rate < 500 ? rate : 500))
+  echo $((rate < top_rate ? rate : top_rate))
 }

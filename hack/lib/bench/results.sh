@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Statistics, and tables in $work/NAME.tsv.
 
+mean() { awk '{ sum += $1 } END { printf "%.1f\n", sum / NR }' "$1"; }
+
 median() { sort -n "$1" | awk '{ value[NR] = $1 } END { print value[int((NR + 1) / 2)] }'; }
 
 # percentile P FILE, in ms from lines of µs. It is "-" unless a sample lies beyond it.

@@ -3,8 +3,8 @@
 # hack/bench webhook: recorded reviews, straight to each contender.
 
 bench_webhook() {
-  local config=${option[config]:-${hack:?}/../tests/bench/config.yaml} seconds=${option[seconds]:-180}
-  local contenders=(hostmark opa floor) rounds=3 turns=5 slot name file
+  local config=${option[config]:-${hack:?}/../tests/bench/config.yaml} seconds=${option[seconds]:-240}
+  local contenders=(hostmark opa floor) rounds=3 turns=5 features=() pairs slot name file
   [[ ! ${option[config]:-}${option[h2]:-} ]] || contenders=(hostmark floor)
   [[ ! ${option[url]:-} ]] || contenders=(url)
   [[ ! ${option[h2]:-} ]] || protocol=h2
@@ -12,6 +12,10 @@ bench_webhook() {
 
   need curl h2load jq openssl perl
   if [[ ${contenders[*]} == *opa* ]]; then PATH=$("$hack/tools" opa):$PATH; fi
+  if [[ ! ${option[url]:-}${option[fixtures]:-}${option[config]:-} ]]; then
+    features=("$hack"/../tests/fixtures/features/*.json)
+    PATH=$("$hack/tools" etcd kube-apiserver kubectl):$PATH
+  fi
   find_binaries
   open_sandbox
   if [[ ${option[fixtures]:-} ]]; then
@@ -35,19 +39,23 @@ bench_webhook() {
   fi
 
   # A slot is the length of one full-speed run, in µs. A paced run takes two slots, as does the warm-up.
-  slot=$((seconds * 1000000 / (${#small_cases[@]} + ${#large_cases[@]}) / ${#contenders[@]} / (rounds * (turns + 2) + 2)))
+  pairs=$(((${#small_cases[@]} + ${#large_cases[@]}) * ${#contenders[@]} + ${#features[@]} * 2))
+  slot=$((seconds * 1000000 / pairs / (rounds * (turns + 2) + 2)))
   row webhook case contender cpu_us per_second paced_per_second p50_ms p99_ms
   row memory after contender peak_mb
   measure_cases small "${small_cases[@]}"
   measure_cases large "${large_cases[@]}"
+  if [[ ! ${option[url]:-} && ${reviews_of[$mix]:-} ]]; then compare_mix_with_parts; fi
+  if ((${#features[@]})); then measure_features "${features[@]}"; fi
   log "No request failed, over $protocol."
   ((rounds > 1)) || log "So short a run only shows that everything works: handshakes swamp its figures."
 
   publish webhook
   [[ ${option[url]:-} ]] || publish memory
+  [[ ! -f $work/mix.tsv ]] || publish mix
   # The targets are for a whole run of the project's own cases.
-  if ((rounds > 1)) && [[ ! ${option[url]:-}${option[fixtures]:-}${option[config]:-} ]]; then
-    judge webhook-targets webhook memory
+  if ((rounds > 1 && ${#features[@]})); then
+    judge webhook-targets webhook memory mix
     publish webhook-targets
   fi
 }

@@ -1,0 +1,21 @@
+# Ingresses are reviewed, which needs the index of hosts.
+baseDomain: apps.example.com
+hosts: {template: "{prefix}.{tenant}.{baseDomain}"}
+hostConflicts: deny
+routes: {kinds: [Ingress]}
+kinds:
+  - group: platform.example.com
+    version: v1
+    kind: WebApp
+    resource: webapps
+    credentials: true
+    exposure: optIn
+    fields:
+      host: spec.ingress.host
+      hostPrefix: spec.ingress.subdomain
+      exposed: spec.ingress.enabled
+      secretName: spec.envSecret
+      loginMode: spec.auth.mode
+      issuer: spec.auth.issuer
+      clientID: spec.auth.clientId
+    secretName: "{name}-oidc"
