@@ -6,7 +6,7 @@ mod clients;
 pub mod dex;
 mod failures;
 pub mod gitlab;
-mod keycloak;
+pub mod keycloak;
 mod login;
 mod neighbours;
 mod operating;

@@ -3,6 +3,7 @@
 //! The seed fixes which writes and faults there are, but not how they interleave.
 
 mod checker;
+mod end_state;
 mod faults;
 mod neighbour;
 mod workload;
@@ -18,6 +19,8 @@ use crate::{
     bridge::Rig,
     fleet::{Fleet, kinds},
     harness::{Install, eventually, with},
+    login::{install_crds, login},
+    oauth::keycloak::Realm,
 };
 
 /// The run's seed. If the test panics, dropping it prints how to repeat the run.
@@ -32,16 +35,31 @@ impl Drop for Seed {
 }
 
 /// Installs hostmark for three runtime clusters, or for the one if `hack/soak` asks for that.
-async fn set_up() -> Fleet {
+async fn set_up(realm: &Realm) -> Fleet {
     let config = |install: &Install, placement: Value| {
         let delivery =
             json!({"name": "second", "from": {"name": "cloud-credentials"}, "to": "{name}-second"});
+        let rule = json!({
+            "name": "most-replicas",
+            "rule": "quantity(variables.most).asInteger() >= object.spec.?replicas.orValue(1)",
+            "messageExpression": "'at most %s'.format([variables.most])",
+        });
+        let most = json!({"name": "most", "expression": "namespaceObject.metadata.?labels.most.orValue('200')"});
+        let kind = json!({
+            "secrets": [delivery], "placement": placement, "login": login(),
+            "rules": [rule], "variables": [most],
+        });
+        let grant =
+            json!({"tenants": [format!("{}-t0", install.name)], "hosts": [workload::GRANTED]});
         json!({
+            "namespaceSelector": {"matchExpressions": [{"key": "ignored", "operator": "DoesNotExist"}]},
+            "identityProviders": [realm.provider()],
+            "bridge": {"platform": {"provider": "sso"}, "restartAllConsumers": true},
             "acceptedBaseDomains": [workload::DOMAINS[1]],
             "hostConflicts": "reserve",
-            "hosts": {"reserveFor": "10s"},
+            "hosts": {"reserveFor": "10s", "grants": [grant]},
             "routes": {"kinds": ["Ingress"]},
-            "kinds": kinds(install, json!({"secrets": [delivery], "placement": placement})),
+            "kinds": kinds(install, kind),
         })
     };
     if env::var_os("HOSTMARK_TEST_ONE_CLUSTER").is_some() {
@@ -64,7 +82,12 @@ async fn under_faults() {
     let length = Duration::from_secs(number("HOSTMARK_TEST_SECONDS").unwrap_or(60));
     println!("seed {}, for {length:?}", seed.0);
 
-    let fleet = Box::pin(set_up()).await;
+    let realm = Realm::new().await;
+    realm.allow_overlap(json!({})).await;
+    let fleet = Box::pin(set_up(&realm)).await;
+    for member in &fleet.members {
+        install_crds(&member.api).await;
+    }
     let rig = &fleet.rig;
     let webhook = json!({"timeoutSeconds": 1, "tls": {"caLifetime": "48s", "certLifetime": "12s"}});
     rig.install.helm_upgrade(json!({"webhook": webhook})).await;
@@ -87,7 +110,8 @@ async fn under_faults() {
         println!("writes, by outcome: {writes:?}\nfaults: {faults:?}\nreverts: {reverts}");
         assert!(reverts > 1, "the neighbour and hostmark never met");
         checker::check_writes(&fleet, length, &faults);
-        let settled = || eventually(async || checker::discrepancies(&fleet).await, Vec::is_empty);
+        let settled =
+            || eventually(async || end_state::discrepancies(&fleet, &realm).await, Vec::is_empty);
         processes.running(settled()).await;
         // The orphan sweep would hide a finalizer that was removed before its copy was deleted.
         processes.stop_sweeping();
@@ -100,9 +124,9 @@ async fn under_faults() {
     }
 
     println!("checked: {:?}", checker.seen);
-    let checker::Seen { apps, moves, copies, handovers } = checker.seen;
+    let checker::Seen { apps, moves, copies, issued, handovers } = checker.seen;
     assert!(
-        apps > 0 && moves > 0 && copies > 0 && handovers > 0,
+        apps > 0 && moves > 0 && copies > 0 && issued > 0 && handovers > 0,
         "too little happened to show anything"
     );
     let last = certificates().await;

@@ -1,5 +1,4 @@
-//! The soak test's invariants: those of every version of every object, and those of the final
-//! state.
+//! The soak test's invariants for every version of every object.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -10,7 +9,11 @@ use futures::{StreamExt, stream};
 use hostmark_webhook::names::tenant_hash;
 use serde_json::{Value, json};
 
-use super::{faults::Fault, neighbour, workload::DOMAINS};
+use super::{
+    faults::Fault,
+    neighbour,
+    workload::{DOMAINS, GRANTED},
+};
 use crate::{
     bridge::{KEY, Rig},
     fleet::Fleet,
@@ -25,6 +28,8 @@ pub struct Checker {
     routes: HashMap<String, [String; 2]>,
     /// The tenant whose Ingress had each host last.
     last_holders: HashMap<String, String>,
+    /// The tenant in whose namespace each of Keycloak's secrets was seen first.
+    issued_to: HashMap<String, String>,
     pub seen: Seen,
 }
 
@@ -34,23 +39,33 @@ pub struct Seen {
     pub apps: u32,
     pub moves: u32,
     pub copies: u32,
+    /// The copies whose value came from Keycloak.
+    pub issued: u32,
     /// How often a host went from one tenant to another.
     pub handovers: u32,
 }
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn place(object: &Value) -> [&str; 2] {
+pub fn place(object: &Value) -> [&str; 2] {
     ["namespace", "name"].map(|field| text(&object["metadata"][field]))
 }
 
-fn is_copy(name: &str) -> bool {
-    name.starts_with("cloud-credentials") || name.ends_with("-second")
+pub fn is_copy(name: &str) -> bool {
+    name.starts_with("cloud-credentials")
+        || name.ends_with("-second")
+        || name.ends_with("-login-client")
 }
 
-fn all_apps(rig: &Rig) -> String {
+/// Returns the client secret that a source or a copy holds.
+pub fn value(secret: &Value) -> String {
+    let is_at_gate = place(secret)[1].ends_with("-login-client");
+    decoded(&secret["data"][if is_at_gate { "client-secret" } else { KEY }])
+}
+
+pub fn all_apps(rig: &Rig) -> String {
     format!("/apis/{}/v1alpha1/applications", rig.install.group)
 }
 
@@ -97,7 +112,13 @@ impl Checker {
             "Secret" if !is_copy(name) => Ok(()),
             "Secret" => {
                 self.seen.copies += 1;
-                let own = decoded(&object["data"][KEY]).starts_with(&format!("{tenant}:"));
+                let value = value(object);
+                let own = if object["metadata"]["annotations"]["hostmark.dev/issued"].is_null() {
+                    value.starts_with(&format!("{tenant}:"))
+                } else {
+                    self.seen.issued += 1;
+                    self.issued_to.entry(value).or_insert_with(|| tenant.into()) == tenant
+                };
                 own.then_some(()).ok_or("a secret reached another tenant's namespace")
             }
             "Application" => self.check_app(object),
@@ -115,6 +136,7 @@ impl Checker {
         self.seen.handovers += u32::from(last.is_some_and(|last| last != tenant));
         let is_an_apps = DOMAINS.iter().any(|domain| host.ends_with(domain));
         if is_an_apps && !host.contains(&format!("-{}.", tenant_hash(tenant)))
+            || host == GRANTED && !tenant.ends_with("-t0")
             || self.routes.values().any(|[other, held]| held == host && other != tenant)
         {
             return Err("a host is held by two tenants");
@@ -183,40 +205,6 @@ pub fn check_writes(fleet: &Fleet, length: Duration, faults: &BTreeMap<Fault, u3
     assert!(!most.contains(&0), "the audit logs show no writes");
 }
 
-/// Lists what has yet to converge: copies that differ from their sources, orphans and stuck
-/// finalizers.
-pub async fn discrepancies(fleet: &Fleet) -> Vec<String> {
-    let (rig, mut copies) = (&fleet.rig, BTreeMap::new());
-    let apps = rig.home.get(&all_apps(rig)).await;
-    for member in &fleet.members {
-        let secrets = member.api.get("/api/v1/secrets").await;
-        for copy in secrets["items"].as_array().unwrap().iter().filter(|it| is_copy(place(it)[1])) {
-            let place = format!("{}/{}", member.name, place(copy).join("/"));
-            copies.insert(place, copy["data"][KEY].clone());
-        }
-    }
-    let mut found = Vec::new();
-    for app in apps["items"].as_array().unwrap() {
-        let ([tenant, name], region) = (place(app), text(&app["spec"]["env"]["region"]));
-        if app["metadata"]["deletionTimestamp"].is_string() {
-            found.push(format!("{tenant}/{name} is stuck"));
-            continue;
-        }
-        let source = format!("/api/v1/namespaces/{tenant}/secrets/cloud-credentials");
-        let source = rig.home.get(&source).await;
-        let own =
-            (app["spec"]["oidc"]["mode"] == "byo").then(|| format!("cloud-credentials-{name}"));
-        for copy in own.into_iter().chain([format!("{name}-second")]) {
-            let copy = format!("{region}/{tenant}/{copy}");
-            if copies.remove(&copy).as_ref() != Some(&source["data"][KEY]) {
-                found.push(format!("{copy} is not its source"));
-            }
-        }
-    }
-    found.extend(copies.into_keys().map(|copy| format!("{copy} is an orphan")));
-    found
-}
-
 #[test]
 fn each_violation_is_seen() {
     let host = |domain| json!({"spec": {"expose": {"fqdn": format!("a-37a8eec1ce19.{domain}")}}});
@@ -228,10 +216,18 @@ fn each_violation_is_seen() {
     assert_eq!(checker.check(&with(&bare, host(DOMAINS[1]))), Err("a host changed unasked"));
     assert_eq!(checker.check(&bare), Err("an unstamped app was stored"));
     assert_eq!(checker.check(&copy), Err("a secret reached another tenant's namespace"));
+    let issued = |tenant| {
+        with(
+            &copy,
+            json!({"metadata": {"namespace": tenant, "annotations": {"hostmark.dev/issued": "true"}}}),
+        )
+    };
+    assert_eq!(checker.check(&issued("a")), Ok(()));
+    assert_eq!(checker.check(&issued("b")), Err("a secret reached another tenant's namespace"));
 
     let ingress = |tenant: &str, host: &str| json!({"kind": "Ingress", "metadata": {"namespace": tenant, "uid": tenant}, "spec": {"rules": [{"host": host}]}});
     assert_eq!(checker.check(&ingress("a", "example.org")), Ok(()));
-    for host in ["example.org", "a-37a8eec1ce19.apps.example.com"] {
+    for host in ["example.org", "a-37a8eec1ce19.apps.example.com", GRANTED] {
         assert_eq!(checker.check(&ingress("b", host)), Err("a host is held by two tenants"));
     }
 }

@@ -13,9 +13,12 @@ use crate::{
     bridge::{KEY, Rig},
     fleet::Fleet,
     harness::{until, with},
+    oauth::platform::platform_mode,
 };
 
 pub const DOMAINS: [&str; 2] = ["apps.example.com", "next.example.com"];
+/// The host that only the first tenant may have.
+pub const GRANTED: &str = "granted.example.org";
 const TENANTS: usize = 4;
 /// The names of the apps. Every tenant uses the same ones, so that a mix-up between tenants shows.
 pub const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
@@ -80,9 +83,14 @@ impl<'a> Workload<'a> {
             (self.apps(tenant), format!("/api/v1/namespaces/{tenant}/secrets/cloud-credentials"));
         let app = format!("{apps}/{name}");
         let patch = async |changes| home.send(Method::PATCH, &app, &changes).await;
-        let mode = json!({"spec": {"oidc": {"mode": rng.choice(["byo", "byo", "none"])}}});
+        let mode = match rng.choice(["byo", "byo", "platform", "none"]).unwrap() {
+            "platform" => platform_mode(),
+            mode => {
+                json!({"spec": {"oidc": {"mode": mode, "issuerURL": "https://localhost:28443/own", "clientID": name}}})
+            }
+        };
         let host = format!("{name}-{}.{}", tenant_hash(tenant), rng.choice(DOMAINS).unwrap());
-        match rng.u8(..31) {
+        match rng.u8(..32) {
             0..5 => home.try_create(&apps, &with(&with(&install.app(name), region), mode)).await,
             5..7 => patch(json!({"spec": {"replicas": rng.u8(..)}})).await,
             7..9 => patch(mode).await,
@@ -106,6 +114,10 @@ impl<'a> Workload<'a> {
                 patch(json!({"metadata": {"finalizers": null}})).await
             }
             20..23 => patch(region).await,
+            23 => {
+                let annotations = json!({"hostmark.dev/renew": rng.u32(..).to_string()});
+                patch(json!({"metadata": {"annotations": annotations}})).await
+            }
             _ => self.contend(tenant, rng).await,
         }
     }
@@ -113,10 +125,11 @@ impl<'a> Workload<'a> {
     /// Writes an Ingress, with a host that every tenant wants or with that of any tenant's app.
     async fn contend(&self, tenant: &str, rng: &mut Rng) -> kube::Result<Value> {
         let (home, name) = (&self.rig.home, NAMES[rng.usize(..2)]);
-        let host = match rng.u8(..5) {
+        let host = match rng.u8(..6) {
             0 => {
                 format!("{name}-{}.{}", tenant_hash(rng.choice(&self.tenants).unwrap()), DOMAINS[0])
             }
+            1 => GRANTED.to_owned(),
             n => format!("contested-{n}.example.org"),
         };
         let ingress = json!({"metadata": {"name": name}, "spec": {"rules": [{"host": host}]}});
