@@ -6,11 +6,13 @@ COPY . .
 RUN RUSTFLAGS='-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs' \
     cargo build --release --locked --bin hostmark --target host-tuple \
     && cp target/*/release/hostmark /hostmark
+RUN hack/notices /notices && cp /usr/share/doc/ca-certificates/copyright /notices/ca-certificates.txt
 
 FROM scratch
 # For calls to GitLab and Keycloak, unless a provider names its own caFile.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY --from=build /src/LICENSE /LICENSE
+COPY --from=build /notices /notices
 COPY --from=build /hostmark /usr/local/bin/hostmark
 # The chart's runAsUser and runAsGroup.
 USER 65532:65532
