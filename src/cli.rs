@@ -18,6 +18,8 @@ use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use hostmark_webhook::Domain;
 
+#[cfg(fuzzing)]
+pub use self::test::TestFile;
 use crate::{
     config::Config,
     process::{self, logging},

@@ -1,10 +1,20 @@
 //! Entry points for the fuzz targets in `tests/fuzz`. They exist only under cargo-fuzz.
 
-use crate::{config::Config, controllers::shootauth, input::InputFile};
+use crate::{cli::TestFile, config::Config, controllers::shootauth, input::InputFile};
 
 /// Reads a config as a server does when it starts.
 pub fn config(text: &str) -> anyhow::Result<hostmark_webhook::Admission> {
     Config::parse(&InputFile::new("config", text))?.admission()
+}
+
+/// Reads a test file and runs its cases. No manifest that it names is opened.
+pub fn test_file(config: &str, text: &str) -> anyhow::Result<()> {
+    let config = Config::parse(&InputFile::new("config", config))?;
+    let (input, read) = (InputFile::new("tests", text), |_: &str| anyhow::bail!("no such file"));
+    for case in TestFile::parse(input, &read, &config)?.cases {
+        case.run(&config);
+    }
+    Ok(())
 }
 
 /// Checks an `AuthenticationConfiguration`, and returns its faults.

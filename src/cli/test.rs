@@ -8,7 +8,7 @@ use std::{fmt::Write as _, path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 
-use self::file::TestFile;
+pub use self::file::TestFile;
 use super::{BadUsage, output};
 use crate::config::Config;
 

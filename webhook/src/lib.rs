@@ -48,4 +48,6 @@ pub use review::{
     live::{Namespaces, Reader, Reading, Reserver},
     observe::Mode,
 };
+#[cfg(fuzzing)]
+pub use wire::json::fuzzing;
 pub use wire::reply::Reply;

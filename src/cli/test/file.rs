@@ -18,6 +18,9 @@ use crate::{
 
 const API_VERSION: &str = "hostmark.dev/v1alpha1";
 
+/// Does what [`read_manifest`] does, for a file as a case names it.
+type ReadManifest<'a> = &'a dyn Fn(&str) -> Result<(Value, Vec<Value>)>;
+
 pub struct TestFile {
     pub name: String,
     pub cases: Vec<Case>,
@@ -74,9 +77,12 @@ struct User {
 
 impl TestFile {
     pub fn read(path: &Path, config: &Config) -> Result<Self> {
-        let input = InputFile::read(path)?;
         // A manifest that is named `-` must not be taken for standard input.
         let directory = path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
+        Self::parse(InputFile::read(path)?, &|file| read_manifest(&directory.join(file)), config)
+    }
+
+    pub fn parse(input: InputFile, read: ReadManifest<'_>, config: &Config) -> Result<Self> {
         let mut cases = Vec::new();
         for (lines, document) in input.yaml_with_lines()? {
             for (index, written) in decode(&input, &lines, document)?.cases.into_iter().enumerate()
@@ -85,7 +91,7 @@ impl TestFile {
                 let name = written.name.clone();
                 let error = |line, cause| input.error(line, format_args!("{name:?}: {cause:#}"));
                 written.expect.check().map_err(|it| error(lines.at(&["expect"]).line, it))?;
-                let case = written.into_case(lines.clone(), directory, config.tenancy);
+                let case = written.into_case(lines.clone(), read, config.tenancy);
                 let case = case.map_err(|cause| error(lines.line, cause))?;
                 for path in case.expect.absent_fields() {
                     let line = lines.at(&["expect", "fields", path]).line;
@@ -114,17 +120,17 @@ fn decode(input: &InputFile, lines: &Lines, document: Value) -> Result<Test> {
 }
 
 impl Written {
-    fn into_case(self, lines: Lines, directory: &Path, tenancy: Tenancy) -> Result<Case> {
+    fn into_case(self, lines: Lines, read: ReadManifest<'_>, tenancy: Tenancy) -> Result<Case> {
         let (object, in_file) = match (self.object, self.file) {
             (Some(object), None) => (object.into(), Vec::new()),
-            (None, Some(file)) => read_manifest(&directory.join(file))?,
+            (None, Some(file)) => read(&file)?,
             _ => bail!("a case needs either object or file, and not both"),
         };
         let identity = Identity::of(&object);
         ensure!(identity.is_complete(), "the object needs apiVersion and kind");
 
         let old = match self.old {
-            Some(Value::String(file)) => Some(read_manifest(&directory.join(file))?.0),
+            Some(Value::String(file)) => Some(read(&file)?.0),
             old => old,
         };
         let is_same =

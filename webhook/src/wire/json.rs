@@ -4,6 +4,8 @@
 
 #[cfg(test)]
 mod benchmark;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod index;
 pub(super) mod writer;
 
