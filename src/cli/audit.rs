@@ -1,6 +1,6 @@
 //! `hostmark audit`, which reports stored apps and routes that admission would change or refuse.
 
-use std::process::ExitCode;
+use std::{iter, process::ExitCode};
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -39,15 +39,18 @@ enum Format {
 pub async fn run(args: Args, config: Config) -> Result<ExitCode> {
     let admission = config.admission().map_err(BadUsage)?;
     let installation = args.installation.open(config).await?;
-    let mut audit = Audit::scan(&installation, admission).await?;
+    let mut audit = Audit::scan(&installation, admission, args.fix).await?;
     let fixing = if args.fix { audit.fix().await } else { Ok(()) };
 
     let report = audit.report();
     let Report { examined, skipped, routes, fixed, findings } = &report;
     match args.output {
-        Format::Json => output::print(&(serde_json::to_string_pretty(&report)? + "\n"))?,
+        Format::Json => output::print_json(&report)?,
         Format::Table if findings.is_empty() => {}
-        Format::Table => output::print_table(&rows(findings))?,
+        Format::Table => {
+            let heading = ["TENANT", "KIND", "NAME", "FINDING", "DETAIL"].map(str::to_owned);
+            output::print_rows(iter::once(heading).chain(findings.iter().map(row)))?;
+        }
     }
     if let Some(skipped) = skipped {
         eprintln!("apps skipped, because they are outside namespaceSelector: {skipped}");
@@ -61,17 +64,13 @@ pub async fn run(args: Args, config: Config) -> Result<ExitCode> {
     Ok(output::exit_code(findings.is_empty()))
 }
 
-fn rows(findings: &[Finding]) -> Vec<[String; 5]> {
-    let mut rows = vec![["TENANT", "KIND", "NAME", "FINDING", "DETAIL"].map(str::to_owned)];
-    for Finding { app, flaw, detail } in findings {
-        let kind = app.kind.split('.').next().unwrap_or_default();
-        // Under kcp the tenant is a workspace, and the app's namespace must be shown too.
-        let name = if app.namespace.is_empty() || app.namespace == app.tenant {
-            app.name.to_string()
-        } else {
-            format!("{}/{}", app.namespace, app.name)
-        };
-        rows.push([app.tenant.to_string(), kind.into(), name, format!("{flaw:?}"), detail.clone()]);
-    }
-    rows
+fn row(finding @ Finding { app, flaw, .. }: &Finding) -> [String; 5] {
+    let kind = app.kind.split('.').next().unwrap_or_default();
+    // Under kcp the tenant is a workspace, and the app's namespace must be shown too.
+    let name = if app.namespace.is_empty() || app.namespace == app.tenant {
+        app.name.to_string()
+    } else {
+        format!("{}/{}", app.namespace, app.name)
+    };
+    [app.tenant.to_string(), kind.into(), name, format!("{flaw:?}"), finding.detail()]
 }

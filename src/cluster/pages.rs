@@ -14,11 +14,12 @@ use tokio::time::Instant;
 
 use super::{Api, Error, body, client::DEADLINE, decode, json::ListSplitter};
 
-/// The size that a page should have.
-const PAGE_BYTES: usize = 2 << 20;
-/// The number of objects to ask for. The upper end is kubectl's, and small pages are costly
-/// because etcd counts all the remaining objects for each page.
-const PAGE_SIZES: RangeInclusive<u32> = 100..=500;
+/// The size that a page should not exceed.
+const PAGE_BYTES: usize = 16 << 20;
+/// The number of objects to ask for. The upper end is the most that an API server asks of etcd.
+const PAGE_SIZES: RangeInclusive<u32> = 100..=10_000;
+/// How many times larger than the one before a page may be.
+const GROWTH: u32 = 5;
 
 /// A page without its items.
 #[derive(Deserialize)]
@@ -37,10 +38,14 @@ struct PageMetadata {
     resource_version: String,
 }
 
-/// Returns how many objects to ask for, supposing that each has `largest` bytes.
-fn page_size(largest: usize) -> u32 {
+/// Returns how many objects to ask for after a page that was asked for `last`, supposing that each
+/// has `largest` bytes.
+///
+/// For each page, the API server's cache or etcd goes through all the objects that remain. With
+/// pages of one size, a list's time would therefore grow with the square of its length.
+fn next_page_size(last: u32, largest: usize) -> u32 {
     let fitting = u32::try_from(PAGE_BYTES / largest.max(1)).unwrap_or(u32::MAX);
-    fitting.clamp(*PAGE_SIZES.start(), *PAGE_SIZES.end())
+    fitting.min(last * GROWTH).clamp(*PAGE_SIZES.start(), *PAGE_SIZES.end())
 }
 
 impl<K: DeserializeOwned> Api<K> {
@@ -95,7 +100,8 @@ impl<K: DeserializeOwned> Api<K> {
         patience: Duration,
         mut visit: impl FnMut(K, &str),
     ) -> Result<String, Error> {
-        let mut params = params.limit(*PAGE_SIZES.start());
+        let mut size = *PAGE_SIZES.start();
+        let mut params = params.limit(size);
         loop {
             let mut largest = 0;
             let read = self.read_page(&params, patience, |json| {
@@ -107,7 +113,8 @@ impl<K: DeserializeOwned> Api<K> {
             if page.r#continue.is_empty() {
                 return Ok(page.resource_version);
             }
-            params = params.limit(page_size(largest)).continue_token(&page.r#continue);
+            size = next_page_size(size, largest);
+            params = params.limit(size).continue_token(&page.r#continue);
         }
     }
 
@@ -137,9 +144,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn one_large_object_keeps_the_next_page_short() {
-        for (bytes, next) in [(1000, 500), (10_000, 209), (1 << 20, 100)] {
-            assert_eq!(page_size(bytes), next);
+    fn pages_grow_and_one_large_object_keeps_the_next_short() {
+        for (last, bytes, next) in [
+            (100, 1000, 500),
+            (500, 1000, 2500),
+            (2500, 1000, 10_000),
+            (10_000, 10_000, 1677),
+            (10_000, 1 << 20, 100),
+        ] {
+            assert_eq!(next_page_size(last, bytes), next);
         }
     }
 

@@ -1,6 +1,7 @@
 //! Finds the stored apps and routes that admission would have stamped or refused, and stamps the
 //! apps that it can.
 
+mod finding;
 mod hosts;
 
 use std::{collections::BTreeMap, mem, sync::Arc};
@@ -9,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use hostmark_webhook::{Admission, Claim, Flaw, Kind, RouteKind};
 use serde::Serialize;
 
+pub use self::finding::Finding;
 use self::hosts::HeldHosts;
 use super::{
     NamespaceList,
@@ -38,15 +40,6 @@ pub struct RouteCounts {
     pub skipped: usize,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Finding {
-    #[serde(flatten)]
-    pub app: Key,
-    #[serde(rename = "finding")]
-    pub flaw: Flaw,
-    pub detail: String,
-}
-
 pub struct Audit<'a> {
     admission: Admission,
     namespaces: Arc<NamespaceList>,
@@ -54,19 +47,24 @@ pub struct Audit<'a> {
     hosts: HeldHosts,
     /// The hosts that each route would claim, if it were created now.
     claims: Vec<(Key, Claim)>,
-    unstamped: BTreeMap<Key, (ObjectRef, &'a Kind)>,
+    /// The apps to fix, which are kept only if that is asked for.
+    unstamped: Option<BTreeMap<Key, (ObjectRef, &'a Kind)>>,
 }
 
 impl Report {
     fn add(&mut self, object: &Key, flaws: Vec<(Flaw, String)>) {
-        let finding = |(flaw, detail)| Finding { app: object.clone(), flaw, detail };
+        let finding = |(flaw, detail): (_, String)| Finding::new(object.clone(), flaw, &detail);
         self.findings.extend(flaws.into_iter().map(finding));
     }
 }
 
 impl<'a> Audit<'a> {
-    /// Examines every stored app and route.
-    pub async fn scan(installation: &'a Installation, admission: Admission) -> Result<Self> {
+    /// Examines every stored app and route. `will_fix` says whether [`fix`](Self::fix) is to follow.
+    pub async fn scan(
+        installation: &'a Installation,
+        admission: Admission,
+        will_fix: bool,
+    ) -> Result<Self> {
         let mut progress = Progress::default();
         let skipped = (!admission.namespace_selector.selects_all()).then_some(0);
         let mut audit = Self {
@@ -75,7 +73,7 @@ impl<'a> Audit<'a> {
             report: Report { skipped, ..Report::default() },
             hosts: HeldHosts::default(),
             claims: Vec::new(),
-            unstamped: BTreeMap::new(),
+            unstamped: will_fix.then(BTreeMap::new),
         };
         audit.list_namespaces(installation).await?;
 
@@ -147,7 +145,7 @@ impl<'a> Audit<'a> {
 
     /// Adds the findings that rest on who else holds a host.
     fn compare_hosts(&mut self, installation: &Installation) {
-        let hosts = mem::take(&mut self.hosts);
+        let hosts = mem::take(&mut self.hosts).sorted();
         // An object that is not reviewed holds its hosts against the others, but gets no finding.
         let is_reviewed = |Finding { app: key, .. }: &Finding| {
             if RouteKind::is_one(&key.kind) {
@@ -178,8 +176,10 @@ impl<'a> Audit<'a> {
             *self.report.skipped.get_or_insert_default() += 1;
             return;
         }
-        if is_unstamped(&audited.flaws) {
-            self.unstamped.insert(key.clone(), (app, kind));
+        if let Some(unstamped) = &mut self.unstamped
+            && is_unstamped(&audited.flaws)
+        {
+            unstamped.insert(key.clone(), (app, kind));
         }
         self.report.examined += 1;
         self.report.add(&key, audited.flaws);
@@ -188,16 +188,17 @@ impl<'a> Audit<'a> {
     /// Sends each unstamped app through the webhook, which never moves a stored host by itself.
     /// It fails if the API server stops answering, and the report is then still right.
     pub async fn fix(&mut self) -> Result<()> {
+        let mut unstamped = self.unstamped.take().unwrap_or_default();
         // This maps each app that stays unstamped to the reason why.
         let mut not_fixed = BTreeMap::new();
         for Finding { app, flaw, .. } in &self.report.findings {
             let blocks_a_fix = matches!(flaw, Flaw::Invalid | Flaw::SharedHost);
-            if blocks_a_fix && self.unstamped.remove(app).is_some() {
+            if blocks_a_fix && unstamped.remove(app).is_some() {
                 not_fixed.insert(app.clone(), format!("cure its {flaw:?} finding first"));
             }
         }
 
-        let (admission, unstamped) = (&self.admission, mem::take(&mut self.unstamped));
+        let admission = &self.admission;
         let left = |app: &Key| (app.clone(), "the command stopped early".to_owned());
         not_fixed.extend(unstamped.keys().map(left));
         let apps: Vec<_> = unstamped.values().collect();
@@ -216,14 +217,15 @@ impl<'a> Audit<'a> {
                 return true;
             }
             let Some(cause) = not_fixed.get(&finding.app) else { return false };
-            finding.detail = format!("{}; not fixed: {cause}", finding.detail);
+            let detail = format!("{}; not fixed: {cause}", finding.detail());
+            *finding = Finding::new(finding.app.clone(), finding.flaw, &detail);
             true
         });
         batch.finish().map(drop)
     }
 
     pub fn report(mut self) -> Report {
-        self.report.findings.sort();
+        self.report.findings.sort_unstable_by(Finding::order);
         self.report
     }
 }

@@ -33,9 +33,13 @@ pub(super) fn abridged_to(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.to_owned();
     }
-    let digest = Sha256::digest(text).first_chunk().copied().map_or(0, u128::from_be_bytes);
+    let digest = u128::from_be_bytes(digest_of(text));
     let end = format!("...{digest:032x}");
     [&text[..text.floor_char_boundary(limit - end.len())], &end].concat()
+}
+
+fn digest_of(text: &str) -> [u8; 16] {
+    Sha256::digest(text).first_chunk().copied().unwrap_or_default()
 }
 
 /// One entry for each watched object, sorted by a key that the controller chooses.
@@ -62,11 +66,14 @@ pub enum Changed<'a, K> {
     All,
 }
 
+/// Stands for a uid, and needs no allocation of its own.
+type UidDigest = [u8; 16];
+
 struct Store<K, V> {
     entries: BTreeMap<Arc<K>, Arc<V>>,
     /// For each uid, the object's key, the number of the last list that saw it, and its revision.
     /// An edit can change an object's key, and this finds the old one.
-    keys: HashMap<Box<str>, (Arc<K>, u32, Option<Revision>)>,
+    keys: HashMap<UidDigest, (Arc<K>, u32, Option<Revision>)>,
     /// The number of the latest list.
     list: u32,
     group_of: fn(&K, &V) -> Option<String>,
@@ -123,9 +130,10 @@ impl<K: Ord, V> Cache<K, V> {
                 let exists = matches!(event, WatchEvent::Apply(_));
                 let entry = if exists { to_entry(object) } else { None };
                 let revision = Revision::of(object).filter(|_| entry.is_some());
-                let before = self.store.lock().revision(object.uid());
-                let keys = self.store.lock().replace(object.uid(), entry);
-                self.store.lock().set_revision(object.uid(), revision);
+                let uid = digest_of(object.uid());
+                let before = self.store.lock().revision(uid);
+                let keys = self.store.lock().replace(uid, entry);
+                self.store.lock().set_revision(uid, revision);
                 let is_status = revision.is_some() && revision == before && keys[0].is_none();
                 let changed = if is_status { Changed::Status } else { Changed::One };
                 // The end of a list notifies once for all of its objects.
@@ -242,26 +250,26 @@ impl<K: Ord, V> Cache<K, V> {
 impl<K: Ord, V> Store<K, V> {
     /// Replaces or removes the entry of the object with this uid. Returns its old key, if that
     /// differs, and its new key.
-    fn replace(&mut self, uid: &str, entry: Option<(K, V)>) -> [Option<Arc<K>>; 2] {
-        let old = self.keys.remove(uid).map(|(key, ..)| key);
+    fn replace(&mut self, uid: UidDigest, entry: Option<(K, V)>) -> [Option<Arc<K>>; 2] {
+        let old = self.keys.remove(&uid).map(|(key, ..)| key);
         if let Some(key) = &old {
             self.remove(key);
         }
         let new = entry.map(|(key, value)| {
             let key = Arc::new(key);
             self.insert(key.clone(), value);
-            self.keys.insert(uid.into(), (key.clone(), self.list, None));
+            self.keys.insert(uid, (key.clone(), self.list, None));
             key
         });
         [old.filter(|old| Some(old) != new.as_ref()), new]
     }
 
-    fn revision(&self, uid: &str) -> Option<Revision> {
-        self.keys.get(uid)?.2
+    fn revision(&self, uid: UidDigest) -> Option<Revision> {
+        self.keys.get(&uid)?.2
     }
 
-    fn set_revision(&mut self, uid: &str, revision: Option<Revision>) {
-        if let Some((.., stored)) = self.keys.get_mut(uid) {
+    fn set_revision(&mut self, uid: UidDigest, revision: Option<Revision>) {
+        if let Some((.., stored)) = self.keys.get_mut(&uid) {
             *stored = revision;
         }
     }
@@ -314,7 +322,8 @@ mod tests {
     #[test]
     fn a_list_drops_what_vanished_but_not_its_namesake() {
         let cache = Cache::grouped_by(|_, value: &u8| Some((value % 2).to_string()));
-        let put = |uid, key, value| drop(cache.store.lock().replace(uid, Some((key, value))));
+        let put =
+            |uid, key, value| drop(cache.store.lock().replace(digest_of(uid), Some((key, value))));
         put("1", "gone", 1);
         put("2", "recreated", 2);
         put("3", "edited", 3);

@@ -1,10 +1,18 @@
 //! Reads and writes hostmark's entries in `status.conditions`, a list that other writers share.
 
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::LazyLock,
+};
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::cache::{abridged, abridged_to};
+use super::{
+    Interned,
+    cache::{abridged, abridged_to},
+};
 use crate::cluster::{RawField, RawObject, StatusPatch};
 
 /// The most bytes of a stored message that are kept.
@@ -21,25 +29,39 @@ pub struct Condition {
 
 /// A condition read from an object's status. It is not k8s-openapi's type, because a tenant's CRD
 /// may prune any of the fields. Its texts are [abridged].
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug)]
 pub struct StoredCondition {
-    pub status: String,
-    pub reason: String,
-    pub message: String,
+    pub status: Interned,
+    pub reason: Interned,
+    pub message: Box<str>,
+    message_hash: u64,
     observed_generation: Option<i64>,
 }
 
 impl StoredCondition {
     /// Finds the object's condition of type `name`.
     pub fn find(object: &RawObject, name: &str) -> Option<Self> {
-        let stored: Self = entry(&conditions(object), name)?.parse()?;
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Fields {
+            status: String,
+            reason: String,
+            message: String,
+            observed_generation: Option<i64>,
+        }
+        let stored: Fields = entry(&conditions(object), name)?.parse()?;
         Some(Self {
-            status: abridged(&stored.status),
-            reason: abridged(&stored.reason),
-            message: abridged_to(&stored.message, MESSAGE_BYTES),
-            ..stored
+            status: abridged(&stored.status).into(),
+            reason: abridged(&stored.reason).into(),
+            message: abridged_to(&stored.message, MESSAGE_BYTES).into(),
+            message_hash: hash_message(&stored.message),
+            observed_generation: stored.observed_generation,
         })
+    }
+
+    /// Empties the message, for a cache. [`matches`](Self::matches) needs only its hash.
+    pub fn drop_message(&mut self) {
+        self.message = Box::default();
     }
 
     /// Returns the reason and the message, if the condition is false.
@@ -51,7 +73,7 @@ impl StoredCondition {
     pub fn matches(&self, wanted: &Condition, generation: Option<i64>) -> bool {
         self.status == wanted.status()
             && self.reason == wanted.reason
-            && self.message == abridged_to(&wanted.message, MESSAGE_BYTES)
+            && self.message_hash == hash_message(&wanted.message)
             && self.describes(generation)
     }
 
@@ -121,6 +143,11 @@ impl Condition {
     }
 }
 
+fn hash_message(message: &str) -> u64 {
+    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    HASHER.hash_one(message)
+}
+
 fn conditions(object: &RawObject) -> RawField {
     object.status.get("conditions")
 }
@@ -153,8 +180,9 @@ mod tests {
         let status = serde_json::to_string(&patch).unwrap();
         assert!(status.contains(&deep));
 
-        let stored = StoredCondition::find(&object(&status), "Ready").unwrap();
+        let mut stored = StoredCondition::find(&object(&status), "Ready").unwrap();
         assert!(stored.message.len() <= MESSAGE_BYTES);
+        stored.drop_message();
         assert!(stored.matches(&wanted('a'), None) && !stored.matches(&wanted('b'), None));
     }
 }

@@ -3,13 +3,14 @@
 //! They stand in for `ownerReferences`, which cannot point to another cluster or namespace. They
 //! identify the owner by name and not by uid, so they are still right after a restore from backup.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
-use hostmark_webhook::{Kind, Tenancy, names};
+use hostmark_webhook::names;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::{Key, KeyFields};
 use crate::cluster::Metadata;
 
 /// The annotation that holds the owner record: an [`Owner`] as JSON.
@@ -59,56 +60,6 @@ impl InstallationName {
 
     pub fn owner(&self, key: &Key) -> Owner {
         Owner { installation: self.clone(), key: key.clone() }
-    }
-}
-
-/// Identifies a tenant's object. The order of the fields makes a tenant's objects sort together,
-/// and within those, the objects that share a name.
-#[derive(Clone, Debug, Default, Deserialize, Hash, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Key {
-    pub tenant: Arc<str>,
-    pub name: Arc<str>,
-    pub namespace: Arc<str>,
-    /// The kind and its group, as in `OAuthClient.hostmark.dev`.
-    pub kind: Arc<str>,
-}
-
-impl Key {
-    /// Returns the key of an app, or `None` if the app belongs to no tenant.
-    pub fn of_app(object: &impl Metadata, kind: &Kind, tenancy: Tenancy) -> Option<Self> {
-        Some(Self {
-            tenant: object.tenant(tenancy)?.into(),
-            name: object.name().into(),
-            namespace: object.namespace().into(),
-            kind: kind.qualified().into(),
-        })
-    }
-
-    /// Returns the key of an object whose tenant is its namespace, whatever the tenancy.
-    pub fn of_namespaced(kind: &str, object: &impl Metadata) -> Self {
-        let namespace = object.namespace();
-        Self {
-            namespace: namespace.into(),
-            kind: kind.into(),
-            ..Self::prefix(namespace, object.name())
-        }
-    }
-
-    /// Whether the object is of one of hostmark's own kinds, and so is not an app.
-    pub fn is_of_own_kind(&self) -> bool {
-        self.kind.ends_with(".hostmark.dev")
-    }
-
-    /// Returns the lowest key with this tenant and name, to start a range of keys with. An empty
-    /// name starts the range of all the tenant's objects.
-    pub fn prefix(tenant: &str, name: &str) -> Self {
-        Self { tenant: tenant.into(), name: name.into(), ..Self::default() }
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {:?} of tenant {:?}", self.kind.escape_debug(), self.name, self.tenant)
     }
 }
 
@@ -184,7 +135,7 @@ impl Owner {
 
     /// Returns a hash of the owner, short enough for a label's value.
     pub fn id(&self) -> String {
-        let Key { tenant, name, namespace, kind } = &self.key;
+        let KeyFields { tenant, name, namespace, kind } = &*self.key;
         names::owner_id([&self.installation.0, tenant, namespace, kind, name])
     }
 }
@@ -195,14 +146,11 @@ mod tests {
 
     #[test]
     fn the_stored_format_is_fixed() {
-        let key = Key {
-            namespace: "team-a".into(),
-            kind: "App.example.com".into(),
-            ..Key::prefix("team-a", "shop")
-        };
+        let key = Key::namespaced("App.example.com", "team-a", "shop");
         let owner = InstallationName::default().owner(&key);
         let record = r#"{"installation":"hostmark","tenant":"team-a","name":"shop","namespace":"team-a","kind":"App.example.com"}"#;
         assert_eq!(owner.annotation(), ("hostmark.dev/owner", record.to_owned()));
+        assert_eq!(serde_json::from_str::<Owner>(record).unwrap(), owner);
         assert_eq!(owner.selector(), "hostmark.dev/owner-id=51690a02e95b171b030d3c2919139c7a");
     }
 }

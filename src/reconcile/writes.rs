@@ -264,7 +264,7 @@ impl Write<'_> {
             is_reported: before.is_some_and(|it| it.is_reported),
         };
         let mut state = self.tracker.state.lock();
-        if state.pruned_at.is_none_or(|at| now >= at + MEMORY) {
+        if state.pruned_at.is_none_or(|at| now >= at + MEMORY / 4) {
             state.histories.retain(|_, it| now < it.due_at + MEMORY);
             state.histories.shrink_to_fit();
             state.pruned_at = Some(now);

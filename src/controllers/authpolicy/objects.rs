@@ -73,11 +73,7 @@ impl fmt::Display for ModelKey {
 
 impl From<&ModelKey> for Key {
     fn from(ModelKey { namespace, name }: &ModelKey) -> Self {
-        Self {
-            namespace: namespace.as_str().into(),
-            kind: "MaaSModelRef.maas.opendatahub.io".into(),
-            ..Self::prefix(namespace, name)
-        }
+        Self::namespaced("MaaSModelRef.maas.opendatahub.io", namespace, name)
     }
 }
 

@@ -297,8 +297,7 @@ impl Reconciler {
     }
 
     fn policy_key(&self, name: &str) -> Key {
-        let key = Key::prefix(self.config.policy_namespace(), name);
-        Key { kind: "MaaSAuthPolicy.maas.opendatahub.io".into(), ..key }
+        Key::namespaced("MaaSAuthPolicy.maas.opendatahub.io", self.config.policy_namespace(), name)
     }
 
     /// Returns the handle for the writes to the policy with this name.

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 
 use super::{
     BridgeController, CONDITION, DELIVERED, ENFORCED, config::SourceConfig, delivery::DeliveryId,
-    fleet::Choice,
+    fleet::Choice, status::warns_of_shared_key,
 };
 use crate::{
     cluster::{Metadata, RawObject},
     idp::RENEW,
-    reconcile::{StoredCondition, abridged},
+    reconcile::{Interned, StoredCondition, abridged},
 };
 
 /// The annotation with which an app names another data key of the source Secret.
@@ -25,13 +25,13 @@ const MAX_SETTING_BYTES: usize = 2048;
 pub struct App {
     pub login_mode: LoginMode,
     /// The value of the annotation [`SOURCE_KEY`].
-    pub source_key: Option<String>,
+    pub source_key: Option<Interned>,
     /// The value of the annotation [`RENEW`], which is kept only under platform sign-on.
-    pub renewal_request: Option<Box<str>>,
+    pub renewal_request: Option<Interned>,
     /// The host is kept only under platform sign-on or `login`, for the redirect URI.
-    pub host: Option<String>,
+    pub host: Option<Box<str>>,
     /// The prefix is kept only with the host, which is checked against it.
-    pub host_prefix: Option<String>,
+    pub host_prefix: Option<Box<str>>,
     /// Whether its kind has `exposure: optIn`, and it has not opted in.
     pub unexposed: bool,
     /// Whether its Namespace is outside `namespaceSelector`. The object does not say, so this is
@@ -40,7 +40,7 @@ pub struct App {
     /// Whether its stamp has the name that its kind gives its copy today.
     pub names_its_copy: bool,
     /// The Secret that its stamp names instead, which may be a copy with an earlier name.
-    pub other_secret: Option<String>,
+    pub other_secret: Option<Box<str>>,
     /// When it was created, if it gets the default key of a source Secret that is its tenant's own.
     pub reads_default_key_since: Option<Timestamp>,
     pub terminating: bool,
@@ -93,7 +93,7 @@ pub struct Request {
     /// Whether its stamp has the copy's present name, or the delivery has no stamp.
     pub names_its_copy: bool,
     /// The Secret that its stamp names instead.
-    pub other_secret: Option<String>,
+    pub other_secret: Option<Box<str>>,
 }
 
 impl Request {
@@ -109,7 +109,8 @@ impl Request {
         };
         let stamp: Option<String> = object.at(path.keys()).parse();
         let names_its_copy = stamp == Some(delivery.to.of(object.name()));
-        let other_secret = stamp.filter(|name| !names_its_copy && is_dns_name(name));
+        let other_secret =
+            stamp.filter(|name| !names_its_copy && is_dns_name(name)).map(Into::into);
         Self { source, names_its_copy, other_secret }
     }
 }
@@ -150,14 +151,14 @@ impl App {
         let mut app = Self {
             unselected: false,
             names_its_copy,
-            other_secret: stamp.filter(|name| !names_its_copy && is_dns_name(name)),
+            other_secret: stamp.filter(|name| !names_its_copy && is_dns_name(name)).map(Into::into),
             login_mode,
             unexposed: kind.needs_opt_in() && !opted_in(),
             reads_default_key_since: None,
-            source_key: source_key.map(abridged),
+            source_key: source_key.map(|key| abridged(key).into()),
             renewal_request: renew.map(|request| abridged(request).into()),
-            host: for_redirect(Field::Host),
-            host_prefix: for_redirect(Field::HostPrefix),
+            host: for_redirect(Field::Host).map(Into::into),
+            host_prefix: for_redirect(Field::HostPrefix).map(Into::into),
             terminating: object.is_terminating(),
             has_finalizer: object.has_finalizer(controller.config.finalizer()),
             generation: object.metadata.generation,
@@ -178,6 +179,19 @@ impl App {
                 object.metadata.creation_timestamp.as_ref().map(|at| at.0);
         }
         app
+    }
+
+    /// Drops the messages of its conditions, apart from the one warning that is looked for in the
+    /// cache.
+    pub fn trimmed(mut self) -> Self {
+        let keeps_warning = warns_of_shared_key(&self);
+        let conditions = [
+            self.condition.as_mut().filter(|_| !keeps_warning),
+            self.delivered.as_deref_mut(),
+            self.login.as_mut().and_then(|login| login.condition.as_mut()),
+        ];
+        conditions.into_iter().flatten().for_each(StoredCondition::drop_message);
+        self
     }
 
     pub fn request(&self, delivery: DeliveryId) -> Option<&Request> {
@@ -209,10 +223,10 @@ impl App {
     }
 
     /// The Secret that a delivery's stamp names in place of its copy.
-    pub fn other_secret_of(&self, delivery: DeliveryId) -> Option<&String> {
+    pub fn other_secret_of(&self, delivery: DeliveryId) -> Option<&str> {
         match self.request(delivery) {
-            Some(request) => request.other_secret.as_ref(),
-            None => self.other_secret.as_ref().filter(|_| delivery == DeliveryId::ClientSecret),
+            Some(request) => request.other_secret.as_deref(),
+            None => self.other_secret.as_deref().filter(|_| delivery == DeliveryId::ClientSecret),
         }
     }
 

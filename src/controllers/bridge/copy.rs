@@ -1,5 +1,7 @@
 //! The copy: the Secret that one delivery of one app has on a runtime cluster.
 
+mod cached;
+
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use hostmark_webhook::{
@@ -8,13 +10,16 @@ use hostmark_webhook::{
 };
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 
+pub use self::cached::CachedCopy;
 use super::{
     BridgeController, accounts, config::SECRET_KEY, content::cached_type, delivery::DeliveryId,
     source::Digest,
 };
 use crate::{
     cluster::{Cluster, Error, Metadata},
-    reconcile::{Key, Owner, Ownership, PlannedWrite, Verb, abridged, consumers::RESTART_PENDING},
+    reconcile::{
+        Interned, Key, Owner, Ownership, PlannedWrite, Verb, abridged, consumers::RESTART_PENDING,
+    },
 };
 
 /// The annotation on a copy that kedge created. The bridge removes no data key from such a copy.
@@ -38,12 +43,12 @@ pub const SERVICE_ACCOUNTS: &str = "hostmark.dev/service-accounts";
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CopyKey {
     pub owner: Key,
-    pub namespace: String,
+    pub namespace: Interned,
     pub name: String,
 }
 
 /// What the bridge knows of a copy, or of somebody else's Secret that has the copy's name.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Hash, PartialEq, Eq)]
 pub struct SecretCopy {
     pub namespace: String,
     pub name: String,
@@ -72,7 +77,7 @@ pub struct SecretCopy {
 }
 
 /// Whether a Secret with the name of an app's copy belongs to that app.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Hash, PartialEq, Eq)]
 pub enum CopyOwnership {
     #[default]
     Ours,
@@ -160,12 +165,6 @@ pub fn hash_keys<'a>(keys: impl Iterator<Item = &'a String>) -> u64 {
 }
 
 impl SecretCopy {
-    pub fn cache_entry(secret: &Secret, controller: &BridgeController) -> Option<(CopyKey, Self)> {
-        let owner = owner_of(secret, controller)?;
-        let copy = Self::read(secret, &owner, controller).trimmed();
-        Some((CopyKey { owner, namespace: copy.namespace.clone(), name: copy.name.clone() }, copy))
-    }
-
     /// Reads a Secret that has the name of one of `app`'s copies.
     pub fn read(secret: &Secret, app: &Key, controller: &BridgeController) -> Self {
         let kind = controller.kind_of(app);

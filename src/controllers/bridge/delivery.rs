@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Secret;
 use super::{CONDITION, DELIVERED, ENFORCED, config::SECRET_KEY, copy::DELIVERY, gate};
 use crate::cluster::Metadata;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, Hash, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DeliveryId {
     /// The built-in delivery.
     #[default]

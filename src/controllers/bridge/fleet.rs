@@ -19,7 +19,7 @@ pub use self::{
 use super::{
     accounts::PullSecrets,
     app::App,
-    copy::{CopyKey, SecretCopy},
+    copy::{CachedCopy, CopyKey, SecretCopy},
     delivery::DeliveryId,
     gate::GateCaches,
     plan::NamespaceState,
@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{
     cluster::{Cluster, Error, FailureClass},
-    reconcile::{Cache, Key, Queue, SharedReads},
+    reconcile::{Cache, Interned, Key, Queue, SharedReads},
 };
 
 pub struct Fleet {
@@ -51,12 +51,12 @@ pub struct RuntimeCluster {
     pub access: Access,
     outage: watch::Receiver<Option<FailureClass>>,
     /// This installation's copies. Those that a ServiceAccount may list are grouped by namespace.
-    pub copies: Cache<CopyKey, SecretCopy>,
+    pub copies: Cache<CopyKey, CachedCopy>,
     /// For each name of a ServiceAccount, the one in each namespace.
     pub accounts: Vec<(String, Cache<String, PullSecrets>)>,
     pub gates: GateCaches,
     /// The reads of runtime namespaces, by the tenant that asks and the namespace's name.
-    pub namespace_reads: SharedReads<(Arc<str>, String), Result<NamespaceState, Error>>,
+    pub namespace_reads: SharedReads<(Interned, String), Result<NamespaceState, Error>>,
     pub queue: Queue,
     /// How the latest reconcile of each app that concerns this cluster has ended.
     filed: Mutex<HashMap<Key, Results>>,
@@ -113,10 +113,10 @@ impl Fleet {
         let here = cluster.copies_of(key);
         let is_here = |other| app.wants(other) && here.iter().any(|copy| copy.delivery == other);
         let must_be_ready = |other| other == delivery || (is_allowed && is_here(other));
-        let own = cluster.copies.get(copy);
+        let own = cluster.copy(copy);
         let replaces = |other: &Arc<RuntimeCluster>| {
             let Some(results) = other.current_results(key, app) else { return false };
-            let has_its_own = match other.copies.get(copy) {
+            let has_its_own = match other.copy(copy) {
                 // Two names may lead to one cluster, so the other copy must be another object.
                 Some(it) => !it.terminating && own.iter().all(|own| own.uid != it.uid),
                 None => results.needs_no_copy(delivery),
@@ -167,10 +167,15 @@ impl RuntimeCluster {
         self.copies.is_starting() && self.outage().is_none()
     }
 
+    pub fn copy(&self, key: &CopyKey) -> Option<SecretCopy> {
+        self.copies.get(key).map(|copy| copy.at(key))
+    }
+
     pub fn copies_of(&self, app: &Key) -> Vec<SecretCopy> {
-        let first = CopyKey { owner: app.clone(), namespace: String::new(), name: String::new() };
+        let first =
+            CopyKey { owner: app.clone(), namespace: Interned::default(), name: String::new() };
         let entries = self.copies.range(&first, |key| key.owner == *app);
-        entries.iter().map(|(_, copy)| SecretCopy::clone(copy)).collect()
+        entries.iter().map(|(key, copy)| copy.at(key)).collect()
     }
 
     /// Returns an app's results, if they and the cache of copies can be trusted. The cache alone may

@@ -121,7 +121,7 @@ impl DeliveryReconciler<'_> {
         } else if is_synced {
             let state = self.sorted(self.cached_copies());
             // An earlier copy that has lost its labels is in no cache, and still needs repair.
-            let is_uncached = |name: &String| state.earlier.iter().all(|copy| copy.name != *name);
+            let is_uncached = |name: &str| state.earlier.iter().all(|copy| copy.name != name);
             if app.wants(self.id) && app.other_secret_of(self.id).is_some_and(is_uncached) {
                 return None;
             }
@@ -186,7 +186,7 @@ impl DeliveryReconciler<'_> {
         runtime: Result<RuntimeState, Outcome>,
     ) -> Snapshot {
         let AppReconciler { reconciler, shard, .. } = self.parent;
-        let (namespace, name) = (self.namespace.to_owned(), self.copy_name.clone());
+        let (namespace, name) = (self.namespace.into(), self.copy_name.clone());
         let copy = CopyKey { owner: self.key.clone(), namespace, name };
         let placement = if app.wants(self.id) {
             reconciler.fleet.placement(self.cluster, self.id, &copy, app, labels)
@@ -337,7 +337,7 @@ impl DeliveryReconciler<'_> {
         found.retain(|copy| copy.delivery == self.id);
 
         let RuntimeState { earlier, misplaced: mut copies, .. } = self.sorted(found);
-        let stamp = app.other_secret_of(self.id).cloned();
+        let stamp = app.other_secret_of(self.id).map(str::to_owned);
         let names: BTreeSet<_> = earlier.into_iter().map(|copy| copy.name).chain(stamp).collect();
         for name in names {
             let copy = self.read_secret(&name).await?.and_then(|secret| self.if_own(&secret));

@@ -165,7 +165,7 @@ impl Shard {
         let watch = reconciler.context.watch(watched.api.clone(), Selector::All);
         let to_entry = |object: &RawObject| {
             let key = Key::of_app(object, kind, self.tenancy)?;
-            Some((key, App::read(object, kind, controller)))
+            Some((key, App::read(object, kind, controller).trimmed()))
         };
         let notify = |changed: Changed<'_, Key>| match changed {
             Changed::One(key) | Changed::Status(key) => {

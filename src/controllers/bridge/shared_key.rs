@@ -9,14 +9,14 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::{app::App, status};
-use crate::reconcile::Key;
+use crate::reconcile::{Interned, Key};
 
 type Entry = (Arc<Key>, Arc<App>);
 
 /// Which of each tenant's apps is the oldest that reads the default key of its source Secret.
 #[derive(Default)]
 pub struct KeyReaders {
-    oldest: Mutex<HashMap<Arc<str>, Reader>>,
+    oldest: Mutex<HashMap<Interned, Reader>>,
     /// The apps that had a copy and no warning when the controller started. The warning alone does
     /// not rewrite their conditions, so that an upgrade writes nothing.
     settled: Mutex<HashSet<Arc<Key>>>,
@@ -40,7 +40,7 @@ impl Reader {
 impl KeyReaders {
     /// Finds every tenant's oldest reader afresh.
     pub fn rebuild<'a>(&self, apps: impl Iterator<Item = (&'a Key, &'a App)>) {
-        let mut oldest = HashMap::<Arc<str>, Reader>::new();
+        let mut oldest = HashMap::<Interned, Reader>::new();
         for reader in apps.filter_map(|(key, app)| Reader::of(key, app)) {
             if oldest.get(&reader.key.tenant).is_none_or(|known| reader < *known) {
                 oldest.insert(reader.key.tenant.clone(), reader);

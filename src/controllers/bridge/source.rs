@@ -142,7 +142,7 @@ mod tests {
 
         let cached = SourceSecret::read(&secret, |_| true);
         assert_eq!((cached.digests.len(), cached.is_partial), (CACHED_KEYS, true));
-        let app = App { source_key: Some(key(CACHED_KEYS)), ..App::default() };
+        let app = App { source_key: Some(key(CACHED_KEYS).into()), ..App::default() };
         let value = value_for(&app, Some(secret), &config).unwrap();
         assert_eq!(value.expose_secret(), key(CACHED_KEYS).as_bytes());
     }

@@ -11,8 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     DELIVERED,
     app::{App, LoginMode},
-    copy::{self, CopyKey, SecretCopy},
-    delivery::DeliveryId,
+    copy::{self, CachedCopy, CopyKey, SecretCopy},
     fleet::RuntimeCluster,
     platform::{ListedClients, client_id},
     reconciler::Reconciler,
@@ -64,9 +63,9 @@ impl Reconciler<'_> {
 
     /// Returns the copies that dropped deliveries made for a kind which is no longer watched.
     pub fn unserved_copies(&self, cluster: &RuntimeCluster) -> Vec<CopyKey> {
-        let is_unserved = |key: &CopyKey, copy: &SecretCopy| {
-            copy.delivery == DeliveryId::Dropped
-                && !copy.terminating
+        let is_unserved = |key: &CopyKey, copy: &CachedCopy| {
+            copy.is_dropped()
+                && !copy.is_terminating()
                 && self.controller.kind_of(&key.owner).is_some_and(|kind| !kind.is_bridged())
         };
         let all = if cluster.copies.is_synced() { cluster.copies.all() } else { Vec::new() };
@@ -79,7 +78,7 @@ impl Reconciler<'_> {
     /// Deletes a copy that the config no longer gives any app of its kind. The permissions on the
     /// kind may have gone with its `secrets`, so the copy goes even if the app cannot be released.
     async fn take_back(&self, cluster: &RuntimeCluster, key: &CopyKey) {
-        let (Some(copy), owner) = (cluster.copies.get(key), &key.owner) else { return };
+        let (Some(copy), owner) = (cluster.copy(key), &key.owner) else { return };
         for shard in self.shards() {
             if let Err(error) = self.release_unserved(&shard, owner).await {
                 tracing::warn!(%owner, %error, "cannot remove its finalizer; give its kind `secrets: []`");
@@ -119,7 +118,7 @@ impl Reconciler<'_> {
         let shards = self.shards();
         let mut ownerless = Vec::new();
         for (key, copy) in cluster.copies.all() {
-            if !copy.terminating && is_missing_from_caches(&key.owner, &shards) {
+            if !copy.is_terminating() && is_missing_from_caches(&key.owner, &shards) {
                 ownerless.push(CopyKey::clone(&key));
             }
         }
@@ -130,7 +129,7 @@ impl Reconciler<'_> {
     async fn delete_if_orphaned(&self, cluster: &RuntimeCluster, key: &CopyKey) {
         // The copy is read before its owner, so that the delete's preconditions catch any change
         // that is made during the check.
-        let Some(copy) = cluster.copies.get(key) else { return };
+        let Some(copy) = cluster.copy(key) else { return };
         let owner = &key.owner;
         if !self.is_gone(owner).await {
             return;

@@ -81,7 +81,7 @@ async fn describe_ownerless(controller: &OAuthController, home: &Cluster) -> Res
         } else {
             "unless it was retained, delete it"
         };
-        let Key { namespace, name: client, .. } = owner;
+        let (namespace, client) = (&owner.namespace, &owner.name);
         lines.push(format!("the Secret {namespace}/{name} has no OAuthClient {client:?}; {cure}"));
     }
     Ok(lines)

@@ -1,11 +1,9 @@
 //! Compares the hosts of all the stored apps and routes.
 
-use std::collections::BTreeMap;
-
 use hostmark_webhook::{Admission, Claim, Flaw, Holder, RouteKind};
 
 use super::Finding;
-use crate::reconcile::{Key, abridged};
+use crate::reconcile::{Key, KeyFields, abridged};
 
 /// How many of the other objects that share a host are named in a finding.
 const OTHERS_NAMED: usize = 3;
@@ -13,23 +11,30 @@ const OTHERS_NAMED: usize = 3;
 /// The objects that have each host, or would get it. The hosts are written backwards, so that those
 /// of one domain sort next to each other.
 #[derive(Default)]
-pub struct HeldHosts(BTreeMap<String, Vec<Holder>>);
+pub struct HeldHosts(Vec<Held>);
+
+/// The same, sorted by host. The holders of one host keep the order in which they were added.
+pub struct SortedHosts(Vec<Held>);
+
+type Held = (Box<str>, Key);
 
 impl HeldHosts {
-    pub fn add(&mut self, host: &str, Key { tenant, name, namespace, kind }: &Key) {
-        let [tenant, name, namespace, kind] =
-            [tenant, name, namespace, kind].map(ToString::to_string);
-        // Nearly every host has one holder.
-        let holders =
-            self.0.entry(backwards(&abridged(host))).or_insert_with(|| Vec::with_capacity(1));
-        holders.push(Holder { tenant, namespace, kind, name });
+    pub fn add(&mut self, host: &str, holder: &Key) {
+        self.0.push((backwards(&abridged(host)).into(), holder.clone()));
     }
 
+    pub fn sorted(mut self) -> SortedHosts {
+        self.0.sort_by(|(one, _), (other, _)| one.cmp(other));
+        SortedHosts(self.0)
+    }
+}
+
+impl SortedHosts {
     /// Returns a finding for each object that has a host with another that it may not share it with.
     pub fn shared(&self, admission: &Admission) -> Vec<Finding> {
         let mut findings = Vec::new();
-        for (host, holders) in self.0.iter().filter(|(_, holders)| holders.len() > 1) {
-            let host = backwards(host);
+        for held in by_host(&self.0).filter(|held| held.len() > 1) {
+            let (host, holders) = (backwards(&held[0].0), &holders_of(held));
             for holder in holders {
                 let rivals: Vec<_> = admission.rivals(holder, holders).take(OTHERS_NAMED).collect();
                 if rivals.is_empty() {
@@ -45,7 +50,7 @@ impl HeldHosts {
                     "{host:?} is, or would be, also the host of {}; {cure}",
                     named.join(" and ")
                 );
-                findings.push(Finding { app: key_of(holder), flaw: Flaw::SharedHost, detail });
+                findings.push(Finding::new(key_of(holder), Flaw::SharedHost, &detail));
             }
         }
         findings
@@ -56,12 +61,14 @@ impl HeldHosts {
     pub fn other_flaws(&self, admission: &Admission, claim: &Claim) -> Vec<(Flaw, String)> {
         claim.flaws(|query| {
             let start = backwards(&abridged(query));
-            if query.starts_with('.') {
-                let below = self.0.range(start.clone()..);
-                let below = below.take_while(|(host, _)| host.starts_with(&start));
-                return below.flat_map(|(_, holders)| unnamed(admission, claim, holders)).collect();
-            }
-            self.0.get(&start).map(|holders| unnamed(admission, claim, holders)).unwrap_or_default()
+            let is_match = |host: &str| {
+                if query.starts_with('.') { host.starts_with(&start) } else { host == start }
+            };
+            let onward = &self.0[self.0.partition_point(|(host, _)| **host < *start)..];
+            let matching = &onward[..onward.partition_point(|(host, _)| is_match(host))];
+            by_host(matching)
+                .flat_map(|held| unnamed(admission, claim, &holders_of(held)))
+                .collect()
         })
     }
 }
@@ -74,10 +81,23 @@ fn unnamed(admission: &Admission, Claim { object, .. }: &Claim, holders: &[Holde
     holders.iter().filter(|holder| rivals.next_if_eq(holder).is_none()).cloned().collect()
 }
 
+fn by_host(sorted: &[Held]) -> impl Iterator<Item = &[Held]> {
+    sorted.chunk_by(|(one, _), (other, _)| one == other)
+}
+
+fn holders_of(held: &[Held]) -> Vec<Holder> {
+    let holder = |(_, key): &Held| Holder {
+        tenant: key.tenant.to_string(),
+        namespace: key.namespace.to_string(),
+        kind: key.kind.to_string(),
+        name: key.name.to_string(),
+    };
+    held.iter().map(holder).collect()
+}
+
 fn key_of(Holder { tenant, namespace, kind, name }: &Holder) -> Key {
-    let [tenant, name, namespace, kind] =
-        [tenant, name, namespace, kind].map(|it| it.as_str().into());
-    Key { tenant, name, namespace, kind }
+    let [tenant, namespace, kind] = [tenant, namespace, kind].map(|it| it.as_str().into());
+    KeyFields { tenant, name: name.as_str().into(), namespace, kind }.into()
 }
 
 fn backwards(host: &str) -> String {

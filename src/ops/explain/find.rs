@@ -33,9 +33,7 @@ impl AppName<'_> {
         let (tenancy, shards) = (installation.config.tenancy, installation.shards.list().await?);
         let (shard, key) = match (tenancy, self.namespace, &shards[..]) {
             (Tenancy::Namespace, Some(namespace), [only]) => {
-                let (kind, prefix) =
-                    (self.kind.qualified().into(), Key::prefix(namespace, self.name));
-                (only, Key { namespace: namespace.into(), kind, ..prefix })
+                (only, Key::namespaced(&self.kind.qualified(), namespace, self.name))
             }
             _ => self.search(tenancy, &shards).await?,
         };

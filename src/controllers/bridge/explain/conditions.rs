@@ -88,7 +88,7 @@ fn judge(
         return (!instead.is_empty())
             .then(|| (State::Stale, format!("the controller has not set it, and {instead}")));
     };
-    let (is_true, is_current) = (status == "True", stored.describes(generation));
+    let (is_true, is_current) = (*status == "True", stored.describes(generation));
     let stored_as = if is_current { "stored" } else { "stored for an earlier spec" };
     Some(match present {
         Present::Unchanged if is_current => {

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Secret;
 use crate::{
     cluster::{Error, RawObject, kcp},
     controllers::bridge::{
-        app::App, claims, copy::SecretCopy, fleet::RuntimeCluster, gate::Policy,
+        app::App, claims, copy::CachedCopy, fleet::RuntimeCluster, gate::Policy,
         pass::AppReconciler,
     },
     reconcile::{Key, State, Statement},
@@ -85,7 +85,7 @@ impl AppReconciler<'_> {
         }
         let owned = self.controller.installation.owner(self.key).selector();
         let copies = cluster.handle.namespaced::<Secret>(namespace);
-        let to_entry = |secret: &Secret| SecretCopy::cache_entry(secret, self.controller);
+        let to_entry = |secret: &Secret| CachedCopy::entry(secret, self.controller);
         let mut result = cluster.copies.list_once(&copies, &owned, to_entry).await;
         for (gate, cache) in cluster.gates.policies.iter().filter(|_| self.kind().login.is_some()) {
             let policies = cluster.handle.custom(&gate.resource(), namespace);

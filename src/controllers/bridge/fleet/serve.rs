@@ -26,7 +26,7 @@ use crate::{
     controllers::bridge::{
         CONTROLLER,
         accounts::PullSecrets,
-        copy::{CopyKey, SecretCopy},
+        copy::{CachedCopy, CopyKey},
         gate::GateCaches,
         reconciler::Reconciler,
     },
@@ -63,8 +63,8 @@ impl Reconciler<'_> {
         outage: watch::Receiver<Option<FailureClass>>,
     ) -> (Arc<RuntimeCluster>, Workers) {
         let (queue, workers) = Queue::new(self.context.metrics.queue_depth(CONTROLLER));
-        let copies = Cache::grouped_by(|key: &CopyKey, copy: &SecretCopy| {
-            (!copy.service_accounts.is_empty()).then(|| key.namespace.clone())
+        let copies = Cache::grouped_by(|key: &CopyKey, copy: &CachedCopy| {
+            copy.has_accounts().then(|| key.namespace.to_string())
         });
         let names = self.controller.account_names().into_iter();
         let accounts = names.map(|name| (name.to_owned(), Cache::default())).collect();
@@ -252,7 +252,7 @@ impl Reconciler<'_> {
     pub async fn watch_copies(&self, cluster: &RuntimeCluster) {
         let selector = Selector::Labels(self.controller.installation.selector());
         let watch = self.context.watch(cluster.handle.all::<Secret>(), selector);
-        let to_entry = |secret: &Secret| SecretCopy::cache_entry(secret, self.controller);
+        let to_entry = |secret: &Secret| CachedCopy::entry(secret, self.controller);
         let notify = |changed: Changed<'_, CopyKey>| self.enqueue_owner(cluster, &changed);
         cluster.copies.sync_with(watch, to_entry, notify).await;
     }

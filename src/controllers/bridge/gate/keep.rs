@@ -57,7 +57,7 @@ impl AppReconciler<'_> {
     /// Returns `None` if the app's kind has no `login`.
     pub fn gate<'g>(&'g self, cluster: &'g RuntimeCluster) -> Option<GateReconciler<'g>> {
         let gate = super::of(self.kind())?;
-        let (owner, namespace) = (self.key.clone(), self.runtime_namespace.clone());
+        let (owner, namespace) = (self.key.clone(), self.runtime_namespace.as_str().into());
         Some(GateReconciler {
             delivery: self.delivery(cluster, DeliveryId::Login),
             gate,
@@ -161,14 +161,14 @@ impl GateReconciler<'_> {
 
     /// Whether somebody else's Secret has the name of the copy that the policy would read.
     async fn is_secret_taken(&self) -> Result<bool, Error> {
-        if self.delivery.cached_copies().iter().any(|it| it.namespace == self.key.namespace) {
+        if self.delivery.cached_copies().iter().any(|it| it.namespace == *self.key.namespace) {
             return Ok(false);
         }
         Ok(self.delivery.read_target().await?.is_some_and(|secret| !secret.is_ours()))
     }
 
     fn cached_route(&self, name: &str) -> Option<Route> {
-        let key = (self.key.namespace.clone(), name.to_owned());
+        let key = (self.key.namespace.to_string(), name.to_owned());
         self.delivery.cluster.gates.routes.get(&key).as_deref().cloned()
     }
 
@@ -185,7 +185,7 @@ impl GateReconciler<'_> {
             demand,
             gate: self.gate,
             sign_in: self.sign_in(app, labels, redirect),
-            host: app.host.clone(),
+            host: app.host.as_deref().map(str::to_owned),
             route: self.login.route_of(&self.key.owner.name),
             policy,
             routes: BTreeMap::new(),

@@ -79,12 +79,12 @@ impl Policy {
         controller: &BridgeController,
     ) -> Option<(CopyKey, Self)> {
         let Owner { installation, key: owner } = Owner::recorded_on(object)?;
-        let (namespace, name) = (object.namespace().to_owned(), name(&owner));
+        let (namespace, name) = (object.namespace(), name(&owner));
         let is_original = object.name() == name
             && object.annotation(PLACED_IN).is_none_or(|placed_in| placed_in == namespace);
         (installation == controller.installation && is_original).then(|| {
             let policy = Self::read(object, gate, &owner, controller);
-            (CopyKey { owner, namespace, name }, policy)
+            (CopyKey { owner, namespace: namespace.into(), name }, policy)
         })
     }
 
@@ -158,7 +158,8 @@ impl GatewayName {
 
 impl GateCaches {
     pub fn new(kinds: &Kinds) -> Self {
-        let cache = || Cache::grouped_by(|key: &CopyKey, _: &Policy| Some(key.namespace.clone()));
+        let cache =
+            || Cache::grouped_by(|key: &CopyKey, _: &Policy| Some(key.namespace.to_string()));
         let policies = super::in_use(kinds).map(|gate| (gate, cache())).collect();
         Self { policies, routes: Cache::default() }
     }

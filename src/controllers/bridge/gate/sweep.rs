@@ -59,7 +59,7 @@ impl Reconciler<'_> {
         let mut spent = Vec::new();
         for (key, policy) in cache.map(Cache::all).unwrap_or_default() {
             let exists =
-                |name: &String| routes.get(&(key.namespace.clone(), name.clone())).is_some();
+                |name: &String| routes.get(&(key.namespace.to_string(), name.clone())).is_some();
             if !policy.terminating
                 && !policy.routes.iter().any(exists)
                 && (is_missing_from_caches(&key.owner, &shards)

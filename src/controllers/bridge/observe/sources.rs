@@ -15,13 +15,13 @@ use crate::{
         source::{self, SourceLocation},
         status::Outcome,
     },
-    reconcile::SharedReads,
+    reconcile::{Interned, SharedReads},
 };
 
 type SourceResult = Result<Result<Arc<Content>, Outcome>, Error>;
 
 /// The reads of one kind's sources, by delivery, source and the data key that an app asks for.
-pub type SourceReads = SharedReads<(DeliveryId, SourceKey, Option<String>), SourceResult>;
+pub type SourceReads = SharedReads<(DeliveryId, SourceKey, Option<Interned>), SourceResult>;
 
 impl DeliveryReconciler<'_> {
     /// Sums up what the copy should hold, or returns `None` if the caches do not know enough.

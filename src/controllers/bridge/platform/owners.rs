@@ -16,8 +16,8 @@ use crate::{
 
 /// Returns the id of an app's client.
 pub fn client_id(installation: &InstallationName, app: &Key) -> String {
-    let Key { tenant, name, namespace, kind } = app;
-    names::platform_client_id([installation.as_str(), tenant, namespace, kind, name])
+    let installation = installation.as_str();
+    names::platform_client_id([installation, &app.tenant, &app.namespace, &app.kind, &app.name])
 }
 
 /// Whether `id` has the form that [`client_id`] gives, for any installation.
