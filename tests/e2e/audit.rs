@@ -1,15 +1,11 @@
 //! Tests of `hostmark audit`. The module `life` tests its use during a trial.
 
-use std::{
-    io::Read,
-    process::{Command, Stdio},
-    time::Instant,
-};
+use std::process::Command;
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::harness::{Install, Run, hostmark, peak_megabytes, scaled, with};
+use crate::harness::{Install, Run, hostmark, with};
 
 fn audit(install: &Install, args: &[&str]) -> Command {
     let config = install.dir.write("audit.json", install.example("config")[0].to_string());
@@ -78,24 +74,4 @@ async fn it_finds_each_flaw_across_pages_and_fixes_only_what_is_safe() {
         api.get(&format!("{apps}/app-8")).await["spec"]["credentialsSecretName"],
         "cloud-credentials-app-8"
     );
-}
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "a benchmark"]
-async fn benchmarks_of_memory() {
-    let (install, count) = (Install::new().await, scaled(10_000));
-    let create = async |n| {
-        drop(install.api.create(&install.apps(), &install.app(&format!("app-{n}"))).await);
-    };
-    stream::iter(0..count).for_each_concurrent(8, create).await;
-    for format in ["table", "json"] {
-        let started = Instant::now();
-        let mut child = audit(&install, &["-o", format]).stdout(Stdio::piped()).spawn().unwrap();
-        // The audit computes everything before it prints. A full pipe then keeps the process alive
-        // to be measured.
-        child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-        let (took, peak) = (started.elapsed(), peak_megabytes(child.id()));
-        assert_eq!(child.wait_with_output().unwrap().status.code(), Some(1));
-        println!("audit of {count} unstamped apps, as {format}: {took:.1?}, {peak:.1} MB");
-    }
 }

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use serde_json::json;
 
 use super::{manifests::policy, rig::Rig};
-use crate::harness::{at_length, percentiles, scaled, with};
+use crate::harness::{at_length, at_most, percentiles, scaled, with};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "a benchmark"]
@@ -39,8 +39,8 @@ async fn one_edit_among_many() {
     println!("{models} models and {policies} policies from nothing: {:.0?}", started.elapsed());
 
     let (before, mut changes) = (rig.writes().len(), rig.api.changes(&rig.outputs()).await);
-    let mut times = Vec::new();
-    for n in 0..300 {
+    let (edits, mut times) = (at_most(300), Vec::new());
+    for n in 0..edits {
         let sent = Instant::now();
         rig.api
             .patch(
@@ -56,5 +56,5 @@ async fn one_edit_among_many() {
     let written =
         rig.writes()[before..].iter().filter(|write| write.starts_with("authpolicies")).count();
     let (times, peak) = (percentiles(times), controller.peak_megabytes());
-    println!("300 edits: {written} AuthPolicy writes, {times}; {peak:.1} MB");
+    println!("{edits} edits: {written} AuthPolicy writes, {times}; {peak:.1} MB");
 }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     bridge::{FINALIZER, reaches},
-    harness::{Server, at_length, percentiles, scaled},
+    harness::{Server, at_length, at_most, percentiles, scaled},
 };
 
 const WRITTEN: &str = "propagation_seconds_count";
@@ -72,7 +72,8 @@ async fn one_source_to_many_copies() {
     reaches(&controller, WRITTEN, copies).await;
     fleet.reports(&format!("app-{}", apps - 1), "Delivered", "").await;
     is_idle(&controller).await;
-    println!("watches on 3 clusters, for {apps} apps: {}", watches(&fleet).await - idle_watches);
+    let watches = watches(&fleet).await.saturating_sub(idle_watches);
+    println!("watches on 3 clusters, for {apps} apps: {watches}");
 
     let started = Instant::now();
     set_password(rig, "two").await;
@@ -137,14 +138,17 @@ async fn one_copy_and_many_clusters() {
         );
     };
     restart("3 clusters", 3).await;
-    for index in 0..50 {
+    let more = at_most(50) as usize;
+    for index in 0..more {
         join(&fleet, 1 + index % 2, &format!("more-{index}")).await;
     }
-    restart("53 clusters", 53).await;
+    restart(&format!("{} clusters", 3 + more), 3 + more).await;
+    let unrelated = at_most(5000);
     for api in [&rig.home, &rig.runtime] {
         let secret = |n| json!({"metadata": {"name": format!("unrelated-{n}")}, "stringData": {"blob": "x".repeat(50_000)}});
         let create = async |n| drop(api.create(&rig.secrets(), &secret(n)).await);
-        stream::iter(0..5000).for_each_concurrent(4, create).await;
+        stream::iter(0..unrelated).for_each_concurrent(4, create).await;
     }
-    restart("with 5,000 unrelated Secrets of 50 kB at home and on a cluster too", 53).await;
+    let what = format!("with {unrelated} unrelated Secrets of 50 kB at home and on a cluster too");
+    restart(&what, 3 + more).await;
 }

@@ -205,12 +205,18 @@ impl Cluster {
     /// admitted or not, except the administrator's deletes. Other lines are not parsed, as a
     /// benchmark leaves very many.
     pub fn audited(&self, words: &str) -> impl Iterator<Item = Value> {
-        let log =
-            BufReader::new(File::open(DIR.path(&format!("{}-audit.log", self.name))).unwrap());
-        log.lines()
-            .map_while(Result::ok)
-            .filter(move |line| line.contains(words))
-            .filter_map(|line| serde_json::from_str(&line).ok())
+        self.audit_lines(words).filter_map(|line| serde_json::from_str(&line).ok())
+    }
+
+    /// Counts the writes of one of a Helm release's service accounts, without parsing any event.
+    pub fn count_writes(&self, release: &str, account: &str) -> usize {
+        let user = format!(r#""username":"system:serviceaccount:{release}:{release}-{account}""#);
+        self.audit_lines(&user).count()
+    }
+
+    fn audit_lines(&self, words: &str) -> impl Iterator<Item = String> {
+        let log = File::open(DIR.path(&format!("{}-audit.log", self.name))).unwrap();
+        BufReader::new(log).lines().map_while(Result::ok).filter(move |line| line.contains(words))
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::{
     fs::{self, File},
-    process::{Child, Command},
+    process::{Child, Command, Stdio},
     thread,
+    time::Duration,
 };
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -23,12 +24,26 @@ pub fn hostmark() -> Command {
     command
 }
 
-/// Returns a process's peak resident memory. It works only on Linux.
-pub fn peak_megabytes(process: u32) -> f64 {
+/// Returns a process's peak resident memory, unless it has ended. It works only on Linux.
+fn peak_megabytes(process: u32) -> Option<f64> {
     let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
     let kibibytes =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
-    kibibytes.trim().parse::<f64>().unwrap() * 1024.0 / 1e6
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
+    Some(kibibytes.trim().parse::<f64>().unwrap() * 1024.0 / 1e6)
+}
+
+/// Runs a command whose standard output is not needed. Returns its standard error, and the peak of
+/// its resident memory up to its last few milliseconds.
+pub fn run_to_peak(command: &mut Command) -> (String, f64) {
+    let (dir, mut peak) = (Scratch::new(), 0.0);
+    let log = File::create(dir.path("log")).unwrap();
+    let mut child = command.stdout(Stdio::null()).stderr(log).spawn().unwrap();
+    while let Some(so_far) = peak_megabytes(child.id()) {
+        peak = so_far;
+        thread::sleep(Duration::from_millis(5));
+    }
+    child.wait().unwrap();
+    (fs::read_to_string(dir.path("log")).unwrap(), peak)
 }
 
 /// A running `hostmark webhook` or `hostmark controller`. Dropping it kills the process, and prints
@@ -100,7 +115,7 @@ impl Server {
     }
 
     pub fn peak_megabytes(&self) -> f64 {
-        peak_megabytes(self.child.id())
+        peak_megabytes(self.child.id()).unwrap()
     }
 
     pub fn signal(&self, signal: Signal) {

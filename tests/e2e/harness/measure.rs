@@ -2,9 +2,16 @@
 
 use std::time::Duration;
 
-/// Returns a benchmark's usual size multiplied by `HOSTMARK_BENCH_SCALE`.
+/// Returns a benchmark's usual size multiplied by `HOSTMARK_BENCH_SCALE`, and at least 1.
+#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it saturates")]
 pub fn scaled(usual: u32) -> u32 {
-    usual * std::env::var("HOSTMARK_BENCH_SCALE").map_or(1, |scale| scale.parse().unwrap())
+    let scale = std::env::var("HOSTMARK_BENCH_SCALE").map_or(1.0, |scale| scale.parse().unwrap());
+    ((f64::from(usual) * scale).round() as u32).max(1)
+}
+
+/// Like [`scaled`], for a size that a small scale shrinks but a large one does not raise.
+pub fn at_most(usual: u32) -> u32 {
+    scaled(usual).min(usual)
 }
 
 pub fn percentiles(mut times: Vec<Duration>) -> String {

@@ -32,12 +32,13 @@ pub fn eventually<T: Debug>(
     }
 }
 
-/// Waits for a condition in a benchmark, with a longer deadline and slower polling than [`until`].
+/// Waits for a condition in a benchmark, with a longer deadline than [`until`]. It looks ever less
+/// often, which adds at most 2% to a long wait and keeps its own load out of the figures.
 pub async fn at_length(mut condition: impl AsyncFnMut() -> bool) {
     let start = Instant::now();
     while !condition().await {
-        assert!(start.elapsed() < DEADLINE * scaled(10), "gave up waiting");
-        tokio::time::sleep(POLL * 2).await;
+        assert!(start.elapsed() < DEADLINE * scaled(10).max(2), "gave up waiting");
+        tokio::time::sleep((start.elapsed() / 50).max(POLL / 2)).await;
     }
 }
 

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::rig::{Manifest, Rig, replica};
-use crate::harness::{at_length, free_port, percentiles, scaled};
+use crate::harness::{at_length, at_most, free_port, percentiles, scaled};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "a benchmark"]
@@ -37,7 +37,7 @@ async fn latency_and_writes_of_reserve() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "a benchmark"]
 async fn memory_of_indexed_hosts() {
-    for (objects, each) in [(1000, 100), (scaled(10_000), 1)] {
+    for (objects, each) in [(at_most(1000), 100), (scaled(10_000), 1)] {
         let rig = Rig::new(json!({})).await;
         let webhook = rig.start().await;
         let before = webhook.peak_megabytes();

@@ -15,11 +15,12 @@ use serde_json::{Value, json};
 use super::send_without_reading;
 use crate::{
     bridge::{BRIDGED, Rig, reaches},
-    harness::{Api, Https, Install, Run, at_length, decoded, hostmark, percentiles, with},
+    harness::{Api, Https, Install, Run, at_length, at_most, decoded, hostmark, percentiles, with},
 };
 
-/// How long the quiet tenant is measured, alone and beside the hostile one.
-const MEASURE_FOR: Duration = Duration::from_secs(20);
+/// For how many seconds the quiet tenant is measured, alone and beside the hostile one.
+const SECONDS: u32 = 20;
+const LARGE_APPS: u32 = 100;
 
 /// The rules that the hostile tenant makes costly. Each reads a field of its own.
 const RULES: [&str; 5] = [
@@ -61,7 +62,8 @@ async fn hostile_tenant() {
         .into_iter()
         .map(|request| tokio::spawn(repeat(rig.home.clone(), request, stop.clone())))
         .collect();
-    let not_reading = stream::iter(0..450).map(|_| send_without_reading(&https, 12)).buffered(4);
+    let not_reading =
+        stream::iter(0..at_most(450)).map(|_| send_without_reading(&https, 12)).buffered(4);
     let (_callers, report) =
         tokio::join!(not_reading.collect::<Vec<_>>(), quiet_tenant(&rig, "beside"));
     stop.store(true, Ordering::Relaxed);
@@ -76,7 +78,7 @@ async fn hostile_tenant() {
     let (webhook, controller) =
         (pod.webhook(rig.install.port).ready().await, rig.controller(&[]).ready().await);
     at_length(async || webhook.metric("host_index_ready").await == Some(1.0)).await;
-    reaches(&controller, BRIDGED, 100).await;
+    reaches(&controller, BRIDGED, at_most(LARGE_APPS)).await;
     at_length(async || controller.metric(r#"queue_depth{controller="bridge"}"#).await == Some(0.0))
         .await;
     println!("after a restart: {}", peaks(webhook.peak_megabytes(), controller.peak_megabytes()));
@@ -95,7 +97,7 @@ async fn keep_unknown_fields(install: &Install) {
     install.api.patch(&format!("{path}.{}", install.group), crd).await;
 }
 
-/// Stores 100 apps of 1 MB, a client secret of 1 MB that they all use, and one app that is made of
+/// Stores apps of 1 MB, a client secret of 1 MB that they all use, and one app that is made of
 /// tiny objects.
 async fn store_large_objects(rig: &Rig) {
     rig.set_source(&"s".repeat(1_000_000)).await;
@@ -103,9 +105,9 @@ async fn store_large_objects(rig: &Rig) {
         rig.create_app(&format!("large-{n}"), json!({"spec": {"image": "x".repeat(1_000_000)}}))
             .await;
     };
-    stream::iter(0..100).for_each_concurrent(2, create).await;
+    stream::iter(0..at_most(LARGE_APPS)).for_each_concurrent(2, create).await;
     rig.create_app("dense", json!({"spec": {"x": vec![json!({"a": 0}); 150_000]}})).await;
-    for n in 0..100 {
+    for n in 0..at_most(LARGE_APPS) {
         rig.reports(&format!("large-{n}"), "SecretBridged").await;
     }
 }
@@ -152,7 +154,7 @@ async fn quiet_tenant(rig: &Rig, phase: &str) -> String {
     let mut copies = rig.runtime.changes(&rig.secrets()).await;
     let mut pace = tokio::time::interval(Duration::from_millis(100));
     let started = Instant::now();
-    while started.elapsed() < MEASURE_FOR {
+    while started.elapsed() < Duration::from_secs(at_most(SECONDS).into()) {
         pace.tick().await;
         let (name, sent) = (format!("{phase}-{}", writes.len()), Instant::now());
         rig.create_app(&name, json!({"spec": {"oidc": null}})).await;

@@ -8,7 +8,7 @@ use hostmark_webhook::names::{owner_id, tenant_hash};
 use serde_json::json;
 
 use super::{gitlab::LIST, keycloak::Realm, requests, rig::Rig};
-use crate::harness::{at_length, scaled, until};
+use crate::harness::{at_length, at_most, scaled, until};
 
 /// Stores an `OAuthClient` in the state in which the controller would have left it.
 async fn plant(rig: &Rig, n: u32) {
@@ -45,10 +45,11 @@ async fn at_rest() {
     let requests = || rig.gitlab.state().requests.len();
     let (written, asked, listed, start) =
         (writes(), requests(), rig.gitlab.count(LIST), Instant::now());
-    until(async || rig.gitlab.count(LIST) >= listed + 10).await;
+    let polls = at_most(10) as usize;
+    until(async || rig.gitlab.count(LIST) >= listed + polls).await;
     let (asked, took) = (requests() - asked, start.elapsed());
     println!(
-        "{clients} clients, 10 polls in {took:.1?}: {asked} GitLab requests, {} writes, {:.1} MB",
+        "{clients} clients, {polls} polls in {took:.1?}: {asked} GitLab requests, {} writes, {:.1} MB",
         writes() - written,
         controller.peak_megabytes()
     );
@@ -57,17 +58,17 @@ async fn at_rest() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "a benchmark"]
 async fn requests_to_gitlab() {
-    requests::on_gitlab(1000).await;
+    requests::on_gitlab(at_most(1000) as usize).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "a benchmark"]
 async fn requests_to_keycloak_for_oauth_clients() {
-    requests::oauth_clients_on_keycloak(&Realm::new().await, 1000, 0).await;
+    requests::oauth_clients_on_keycloak(&Realm::new().await, at_most(1000) as usize, 0).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "a benchmark"]
 async fn requests_to_keycloak_for_apps() {
-    requests::apps_on_keycloak(&Realm::new().await, 1000, 0).await;
+    requests::apps_on_keycloak(&Realm::new().await, at_most(1000) as usize, 0).await;
 }
