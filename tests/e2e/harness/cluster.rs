@@ -11,7 +11,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::{Api, Pki, Scratch, eventually, free_port, tool};
+use super::{Api, Pki, Run, Scratch, eventually, free_port, tool};
 
 pub const ADMIN_TOKEN: &str = "admin";
 
@@ -94,6 +94,15 @@ impl Cluster {
         let second = MORE[0].get_or_init(|| Self::start("second"));
         let third = MORE[1].get_or_init(|| Self::start("third"));
         tokio::join!(Self::runtime(), second, third).into()
+    }
+
+    /// Writes an object straight into etcd, where the API server has no chance to validate it.
+    pub fn store(&self, key: &str, object: &Value) {
+        let [key, value] = [format!("/{}/{key}", self.name), object.to_string()]
+            .map(|text| BASE64_STANDARD.encode(text));
+        let body = json!({"key": key, "value": value}).to_string();
+        let url = format!("{}/v3/kv/put", *ETCD);
+        Command::new("curl").args(["--noproxy", "*", "-fsS", "-d", &body, &url]).run().exits(0);
     }
 
     /// Starts the namespace controller. Without it, a deleted namespace stays terminating and keeps

@@ -15,12 +15,13 @@ const BATCH: usize = 40;
 const ERROR: &str = "error";
 
 /// Expressions that the API server accepts and hostmark does not, with what the error names.
-const STOP_START_UP: [(&str, &str); 6] = [
+const STOP_START_UP: [(&str, &str); 7] = [
     ("authorizer.path('/healthz').check('get').allowed()", "`authorizer`"),
     ("has(variables.ports)", "`variables`"),
     ("variables.?ports.hasValue()", "`variables`"),
     ("google.protobuf.Duration{seconds: 1}", "`google.protobuf.Duration`"),
     ("'a'.matches('(?P<n>a)|(?P<n>b)')", "duplicate capture group name"),
+    (".object.spec.replicas", "`.object`"),
     ("size({1.5: 'a'})", "a double as a key"),
 ];
 
@@ -36,11 +37,17 @@ const FAIL_ONLY_THERE: [&str; 6] = [
 
 #[tokio::test]
 async fn written_expressions_have_the_api_servers_answers() {
-    let file = fs::read_to_string(repo("tests/e2e/rules/expressions.cel")).unwrap();
-    let written: Vec<_> =
-        file.lines().filter(|it| !it.is_empty() && !it.starts_with("//")).collect();
+    let written = lines_of(include_str!("expressions.cel"));
     assert!(written.len() >= 300);
     Probe::new("written").await.compare(&written).await;
+}
+
+#[tokio::test]
+async fn the_newest_functions_have_the_api_servers_answers() {
+    let written = lines_of(include_str!("stored.cel"));
+    let probe = Probe { is_stored: true, ..Probe::new("stored").await };
+    let values = probe.compare(&written).await;
+    assert!(values > written.len() / 2, "only {values} of the expressions have a value");
 }
 
 #[tokio::test]
@@ -76,6 +83,10 @@ async fn what_differs_from_the_api_server_is_in_the_manual() {
     }
 }
 
+fn lines_of(file: &str) -> Vec<&str> {
+    file.lines().filter(|line| !line.is_empty() && !line.starts_with("//")).collect()
+}
+
 /// An expression that prints the type and the value of `expression`.
 fn shown(expression: &str) -> String {
     format!("[dyn({expression})].map(it, '%s %s'.format([type(it), it]))[0]")
@@ -93,6 +104,7 @@ fn variables() -> Value {
         {"name": "broken", "expression": "object.spec.missing"},
         {"name": "shares", "expression": "object.spec.empty.map(n, double(n))"},
         {"name": "maybe", "expression": "object.spec.?nothing"},
+        {"name": "env", "expression": "object.spec.?env"},
         {"name": "long", "expression": format!("'{}'", "a".repeat(64))},
     ])
 }
@@ -102,6 +114,8 @@ struct Probe {
     api: Api,
     group: String,
     namespace: String,
+    /// Whether policies are put into etcd, as if a later API server had accepted them.
+    is_stored: bool,
 }
 
 impl Probe {
@@ -111,7 +125,7 @@ impl Probe {
         let is_there = |namespace: &Value| !namespace.is_null();
         let namespace = eventually(async || api.get("/api/v1/namespaces/default").await, is_there);
         let namespace = namespace.await.to_string();
-        Self { api, group, namespace }
+        Self { api, group, namespace, is_stored: false }
     }
 
     /// The object that asks for the answer to the expression at `index`.
@@ -156,7 +170,8 @@ impl Probe {
 
     fn policy(&self, batch: usize, validations: &[Value]) -> Value {
         let group = &self.group;
-        json!({"metadata": {"name": format!("{batch}.{group}")}, "spec": {
+        let metadata = json!({"name": format!("{batch}.{group}"), "uid": format!("{batch}.{group}"), "generation": 1});
+        json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingAdmissionPolicy", "metadata": metadata, "spec": {
             "matchConstraints": {
                 "objectSelector": {"matchLabels": {"batch": batch.to_string()}},
                 "resourceRules": [{"apiGroups": [group], "apiVersions": ["v1"], "resources": ["probes"], "operations": ["CREATE"]}],
@@ -177,7 +192,13 @@ impl Probe {
             });
             let name = format!("{batch}.{group}");
             let policy = self.policy(batch, &validations.collect::<Vec<_>>());
-            api.create(&format!("{REGISTRATION}/validatingadmissionpolicies"), &policy).await;
+            if self.is_stored {
+                Cluster::home()
+                    .await
+                    .store(&format!("validatingadmissionpolicies/{name}"), &policy);
+            } else {
+                api.create(&format!("{REGISTRATION}/validatingadmissionpolicies"), &policy).await;
+            }
             let binding = json!({"metadata": {"name": name}, "spec": {"policyName": name, "validationActions": ["Deny"]}});
             api.create(&format!("{REGISTRATION}/validatingadmissionpolicybindings"), &binding)
                 .await;

@@ -20,7 +20,7 @@ use super::{
         limits::{ELEMENT, EQUAL, TEST},
         replacement_of,
     },
-    operators::adapt,
+    operators::{SELECTORS, adapt},
     pattern::{LITERAL_BYTES, Pattern, Purpose},
     tree::{self, node, null, operation, variable},
     variables,
@@ -39,7 +39,7 @@ impl TryFrom<String> for Expression {
     fn try_from(text: String) -> Result<Self, String> {
         if text.len() > MAX_LENGTH {
             return Err(format!(
-                "the rule is longer than {MAX_LENGTH} bytes: split it into several"
+                "the expression is longer than {MAX_LENGTH} bytes: split it into several"
             ));
         }
         let source = text.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -50,7 +50,7 @@ impl TryFrom<String> for Expression {
             adapt(&mut tree)?;
             Ok((tree::height(&mut tree), tree))
         })
-        .map_err(|cause| format!("the rule `{source}` does not compile: {cause}"))?;
+        .map_err(|cause| format!("the expression `{source}` does not compile: {cause}"))?;
         Ok(Self { source, tree, height, summand: None, inputs: walk.inputs })
     }
 }
@@ -68,7 +68,7 @@ fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> R
 fn parse(text: &str) -> Result<IdedExpr, String> {
     let parsed = ENV.parser().max_recursion_depth(MAX_DEPTH).parse(text);
     parsed.map_err(|errors| match errors.errors.first() {
-        Some(error) => format!("{} (at {}:{} of the rule)", error.msg, error.pos.0, error.pos.1),
+        Some(error) => format!("{} (at {}:{} of it)", error.msg, error.pos.0, error.pos.1),
         None => errors.to_string(),
     })
 }
@@ -334,8 +334,6 @@ fn require_first(first: IdedExpr, condition: &mut IdedExpr) {
 /// Returns the variable and the keys of a chain such as `object.spec.?env['A']`, or `None` if
 /// `node` is no such chain.
 fn path_of(node: &IdedExpr) -> Option<Vec<&str>> {
-    const SELECTORS: [&str; 3] = [operators::OPT_SELECT, operators::INDEX, operators::OPT_INDEX];
-
     let (parent, key) = match &node.expr {
         Expr::Ident(name) => return Some(vec![name]),
         Expr::Select(select) => (&*select.operand, select.field.as_str()),

@@ -10,11 +10,15 @@ use cel::{
 
 use super::{
     library::{
-        optionals::{CONTAINS, FIELD, HAS, IS_NONE, SELECT},
+        optionals::{CONTAINS, FIELD, HAS, IS_NONE, SELECT, UNLESS_OPTIONAL},
         time::{ACCESSORS, IN_ZONE},
     },
     tree::{self, boolean, list_of, node, null, operation, string, variable},
+    variables::READ,
 };
+
+/// The operators that select a member of their first argument.
+pub const SELECTORS: [&str; 3] = [operators::OPT_SELECT, operators::INDEX, operators::OPT_INDEX];
 
 /// Rewrites a tree whose calls already have their compiled names.
 pub fn adapt(tree: &mut IdedExpr) -> Result<(), String> {
@@ -28,6 +32,9 @@ fn adapt_within(tree: &mut IdedExpr, locals: &[String]) -> Result<(), String> {
         inner.push(looped.iter_var.clone());
     }
     tree::children(tree).into_iter().try_for_each(|child| adapt_within(child, &inner))?;
+    if let Some(parent) = parent_of(tree).filter(|parent| is_variable(parent)) {
+        *parent = operation(UNLESS_OPTIONAL, vec![mem::take(parent)]);
+    }
     match &mut tree.expr {
         Expr::Select(select) if select.test || is_optional(&select.operand) => {
             let args = vec![mem::take(&mut *select.operand), string(&select.field)];
@@ -71,6 +78,19 @@ fn adapt_call(call: &mut CallExpr) {
         _ => return,
     };
     replacement.clone_into(&mut call.func_name);
+}
+
+/// The value whose member `tree` selects, if it selects one.
+fn parent_of(tree: &mut IdedExpr) -> Option<&mut IdedExpr> {
+    match &mut tree.expr {
+        Expr::Select(select) => Some(&mut select.operand),
+        Expr::Call(call) if SELECTORS.contains(&&*call.func_name) => call.args.first_mut(),
+        _ => None,
+    }
+}
+
+fn is_variable(tree: &IdedExpr) -> bool {
+    matches!(&tree.expr, Expr::Call(call) if call.func_name == READ)
 }
 
 fn is_literal(tree: &IdedExpr) -> bool {

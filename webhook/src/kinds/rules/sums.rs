@@ -10,7 +10,7 @@ use cel::{
 
 use super::{
     Variable,
-    library::{limits::ELEMENT, lists::SUM_FROM},
+    library::{limits::ELEMENT, lists::SUM_FROM, optionals::UNLESS_OPTIONAL},
     tree::{self, node, operation},
     variables::READ,
 };
@@ -44,8 +44,10 @@ pub fn add_zeros(tree: &mut IdedExpr, variables: &[Variable], locals: &Locals) -
         Expr::Literal(LiteralValue::Double(_)) => Some(Summand::Double),
         Expr::Literal(LiteralValue::UInt(_)) => Some(Summand::Unsigned),
         Expr::Ident(name) => locals.iter().rfind(|(local, _)| local == name)?.1,
-        // A list with an item of an unknown type is a list of `dyn`.
-        Expr::List(_) => parts.into_iter().reduce(Option::and)?,
+        // A list with an item of an unknown type is a list of `dyn`, but `[]` fits every type.
+        Expr::List(list) => (list.elements.iter().zip(parts))
+            .filter_map(|(item, part)| (!is_empty_list(item)).then_some(part))
+            .reduce(Option::and)?,
         Expr::Call(call) if call.func_name == "@.sum" && parts.len() == 1 => {
             call.args.push(parts[0]?.zero());
             SUM_FROM.clone_into(&mut call.func_name);
@@ -53,6 +55,16 @@ pub fn add_zeros(tree: &mut IdedExpr, variables: &[Variable], locals: &Locals) -
         }
         Expr::Call(call) => result_of(call, &parts, variables),
         _ => None,
+    }
+}
+
+fn is_empty_list(tree: &IdedExpr) -> bool {
+    match &tree.expr {
+        Expr::List(list) => list.elements.is_empty(),
+        Expr::Call(call) => {
+            call.func_name == ELEMENT && call.args.last().is_some_and(is_empty_list)
+        }
+        _ => false,
     }
 }
 
@@ -79,6 +91,7 @@ fn result_of(
         | (
             operators::NEGATE
             | operators::INDEX
+            | UNLESS_OPTIONAL
             | "@.min"
             | "@.max"
             | "@.distinct"

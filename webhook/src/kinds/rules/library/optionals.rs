@@ -3,7 +3,7 @@
 use cel::{
     ExecutionError,
     common::{
-        types::{CelList, CelMap, CelOptional},
+        types::{CelList, CelMap, CelNull, CelOptional},
         value::{CowVal, Val},
     },
 };
@@ -25,6 +25,9 @@ pub const FIELD: &str = "@field";
 pub const CONTAINS: &str = "@contains";
 /// `@isNone(a)` says whether `a` is an optional without a value.
 pub const IS_NONE: &str = "@isNone";
+/// `@unlessOptional(a)` is `a`, or null if that is an optional. The API server finds no member in
+/// an optional that one of the `variables` holds.
+pub const UNLESS_OPTIONAL: &str = "@unlessOptional";
 
 pub const OVERLOADS: &[Overload] = &[
     function(HAS, |call, _| Ok(boolean(member(call)?.is_some()))),
@@ -32,6 +35,7 @@ pub const OVERLOADS: &[Overload] = &[
     function(FIELD, field),
     function(CONTAINS, contains),
     function(IS_NONE, |call, _| Ok(boolean(unwrapped(call.only()?).is_none()))),
+    function(UNLESS_OPTIONAL, unless_optional),
     function("optional.ofNonZeroValue", of_non_zero_time),
     function("optional.unwrap", unwrap_all),
     method("unwrapOpt", unwrap_all),
@@ -73,6 +77,11 @@ fn field<'b, 'v>(call: &mut Call<'b, 'v>, _: &Budget) -> Outcome<'b, 'v> {
         return Ok(parent.as_indexer().ok_or_else(no_fields)?.get(key)?);
     }
     Ok(CowVal::Owned(parent.as_indexer().ok_or_else(no_fields)?.get(key)?.into_owned()))
+}
+
+fn unless_optional<'b, 'v>(call: &mut Call<'b, 'v>, _: &Budget) -> Outcome<'b, 'v> {
+    let is_optional = call.only::<&dyn Val>()?.downcast_ref::<CelOptional>().is_some();
+    Ok(if is_optional { CowVal::owned(CelNull) } else { call.args.swap_remove(0) })
 }
 
 fn contains<'b, 'v>(call: &mut Call<'b, 'v>, _: &Budget) -> Outcome<'b, 'v> {

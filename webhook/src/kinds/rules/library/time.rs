@@ -4,7 +4,7 @@ use cel::common::{
     types::{CelDuration, CelTimestamp},
     value::CowVal,
 };
-use chrono::{DateTime, FixedOffset, NaiveDate, NaiveTime, TimeDelta};
+use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveTime, TimeDelta};
 use chrono_tz::Tz;
 
 use super::conversions::{split_digits, split_sign};
@@ -65,11 +65,20 @@ fn in_zone<'b, 'v>(call: &mut Call<'b, 'v>, _: &Budget) -> Outcome<'b, 'v> {
     let local = match zone.split_once(':') {
         // An API server's own zone is UTC in practice.
         None if matches!(zone, "" | "Local") => Some(utc),
-        None => zone.parse::<Tz>().ok().map(|zone| time.with_timezone(&zone).fixed_offset()),
+        None => offset_in(zone, utc).and_then(|it| utc.checked_add_signed(it)),
         Some((hours, minutes)) => offset(hours, minutes).and_then(|it| utc.checked_add_signed(it)),
     };
     let local = local.ok_or_else(|| failed(format!("not a time zone: {}", quoted(zone))))?;
     Ok(CowVal::owned(CelTimestamp::from(local)))
+}
+
+/// Finds a named zone's offset from UTC. chrono-tz knows no daylight saving time after 2099, so a
+/// later date takes the offset of a year in which it falls on the same weekday.
+fn offset_in(zone: &str, utc: Timestamp) -> Option<TimeDelta> {
+    let mut earlier = (2072..2100).filter_map(|year| utc.with_year(year));
+    let time =
+        if utc.year() < 2100 { utc } else { earlier.find(|it| it.weekday() == utc.weekday())? };
+    Some(time.with_timezone(&zone.parse::<Tz>().ok()?).naive_local() - time.naive_utc())
 }
 
 /// Reads an offset from UTC. The sign of the hours applies to the minutes too.
