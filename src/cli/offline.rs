@@ -63,16 +63,23 @@ impl Offline {
         let (group, version) = identity.group_and_version();
         let mut user_info = json!({"username": "", "groups": []});
         json_patch::merge(&mut user_info, &json!(user));
+        let kind = json!({"group": group, "version": version, "kind": identity.kind});
+        let resource = json!({"group": group, "version": version, "resource": resource});
+        let (operation, options) =
+            if old.is_some() { ("UPDATE", "UpdateOptions") } else { ("CREATE", "CreateOptions") };
         let reply = self.answer(&json!({
             "apiVersion": "admission.k8s.io/v1",
             "kind": "AdmissionReview",
             "request": {
                 "uid": "offline",
-                "kind": {"group": group, "version": version, "kind": identity.kind},
-                "resource": {"group": group, "version": version, "resource": resource},
+                "kind": kind,
+                "resource": resource,
+                "requestKind": kind,
+                "requestResource": resource,
                 "name": identity.name,
                 "namespace": identity.namespace,
-                "operation": if old.is_some() { "UPDATE" } else { "CREATE" },
+                "operation": operation,
+                "options": {"apiVersion": "meta.k8s.io/v1", "kind": options, "dryRun": ["All"]},
                 "userInfo": user_info,
                 "dryRun": true,
                 "object": sent,

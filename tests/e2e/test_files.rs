@@ -20,6 +20,11 @@ kinds:
       - {rule: "!('guests' in request.userInfo.groups)", message: no guests}
       - {rule: "request.userInfo.username != 'robot'", message: robots are watched, action: warn}
       - {name: no-interns, rule: "request.userInfo.username != 'intern'"}
+      - rule: >-
+          request.requestKind == request.kind && request.requestResource == request.resource
+          && request.options.kind == (oldObject == null ? 'CreateOptions' : 'UpdateOptions')
+          && namespaceObject.metadata.labels['kubernetes.io/metadata.name'] == tenant
+      - {rule: "request.userInfo.username != 'clerk'", messageExpression: "'size ' + object.spec.size"}
 "#;
 
 /// An app, and the Namespace that it is in.
@@ -39,12 +44,17 @@ const HEAD: &str = "apiVersion: hostmark.dev/v1alpha1\nkind: Test\ncases:\n";
 
 /// Runs a test file whose first case is on line 4, from another directory than its own.
 fn run(cases: &str) -> Output {
+    run_with(cases, &[])
+}
+
+fn run_with(cases: &str, flags: &[&str]) -> Output {
     let dir = Scratch::new();
     dir.write("shop.yaml", SHOP);
     dir.write("two.yaml", format!("{SHOP}---\n{BIG}"));
     let cases = cases.replace("BIG", BIG).replace("RED", RED);
     let file = dir.write("t.yaml", format!("{HEAD}{cases}"));
-    hostmark().args(["test", "--config", &dir.write("config.yaml", CONFIG), &file]).run()
+    let config = dir.write("config.yaml", CONFIG);
+    hostmark().args(["test", "--config", &config, &file]).args(flags).run()
 }
 
 #[test]
@@ -109,9 +119,10 @@ fn a_wrong_expectation_is_shown_beside_the_answer() {
 - {name: other kind, object: {apiVersion: example.com/v2, kind: App}, tenant: a, expect: {allowed: true}}
 - {name: unselected, object: BIG, namespace: {metadata: {name: a}}, expect: {allowed: true}}
 - {name: no stamp, object: BIG, namespace: {metadata: {name: a}}, expect: {fields: {spec.oidc: null}}}
+- {name: other rule, object: BIG, namespace: RED, user: intern, expect: {rule: no-interns, message: at most}}
 - {name: right, file: shop.yaml, expect: {allowed: true}}
 ");
-    output.exits(1).lists(&["FAIL  fields"]).lists(&["cases: 1 passed, 8 failed"]);
+    output.exits(1).lists(&["FAIL  fields"]).lists(&["cases: 1 passed, 9 failed"]);
     for (line, words) in [
         (8, r#"warnings: expected [], got ["rule 3 of App: robots are watched"]"#),
         (10, r#"expected "web.red.example.com", got "web.blue.example.com""#),
@@ -127,9 +138,17 @@ fn a_wrong_expectation_is_shown_beside_the_answer() {
         (24, "is not reviewed: the config has only App of example.com/v1"),
         (25, "is outside namespaceSelector"),
         (26, "is outside namespaceSelector"),
+        (27, r#"message: expected "at most", got the refusal: rule no-interns of App"#),
     ] {
         output.lists(&[&format!("t.yaml:{line}: "), words]);
     }
+}
+
+#[test]
+fn the_debug_log_says_why_a_message_expression_gave_no_message() {
+    let case = "- {name: a, file: shop.yaml, user: clerk, expect: {message: must satisfy}}";
+    let output = run_with(case, &["--log-level=debug"]);
+    output.exits(0).says("messageExpression gave no message").says("rule 6 of App");
 }
 
 #[test]
@@ -167,6 +186,7 @@ fn a_mistake_in_a_test_file_is_located() {
         (allowed("file: shop.yaml, tenant: other"), 4, "has another name"),
         (allowed("file: shop.yaml, namespace: shop"), 4, "a Namespace object"),
         (allowed("file: shop.yaml, namespace: {labels: {}}"), 4, "unknown field `labels`"),
+        (allowed("file: shop.yaml, namespace: {metadata: {lables: {}}}"), 4, "field `lables`"),
         (allowed("file: shop.yaml, user: {group: [a]}"), 4, "unknown field `group`"),
         ("---\nkind: App".to_owned(), 5, "not a test"),
     ] {

@@ -15,7 +15,7 @@ pub struct Expect {
     /// The name or the label of a rule that refuses the write.
     #[serde(deserialize_with = "not_null")]
     rule: Option<String>,
-    /// A part of the refusal.
+    /// A part of the refusal or, beside `rule`, of what that rule says.
     #[serde(deserialize_with = "not_null")]
     message: Option<String>,
     /// A part of each warning.
@@ -81,11 +81,11 @@ impl Expect {
             (true, Some(refusal)) => fail(&["allowed"], "true".into(), format!("false: {refusal}")),
             (false, None) => fail(&["allowed"], "false".into(), "true".into()),
             (false, Some(refusal)) => {
-                if let Some(rule) =
-                    self.rule.as_ref().filter(|rule| !reply.is_refused_by(rule.trim()))
-                {
+                let own = self.rule.as_ref().and_then(|rule| reply.refusal_by(rule.trim()));
+                if let (Some(rule), None) = (&self.rule, &own) {
                     fail(&["rule"], format!("{rule:?}"), format!("the refusal: {refusal}"));
                 }
+                let refusal = own.unwrap_or(refusal);
                 if let Some(part) = self.message.as_ref().filter(|part| !has(&refusal, part)) {
                     fail(&["message"], format!("{part:?}"), format!("the refusal: {refusal}"));
                 }

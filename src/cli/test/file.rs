@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use hostmark_webhook::{Tenancy, or_default};
-use k8s_openapi::api::authentication::v1::UserInfo;
+use k8s_openapi::{
+    api::authentication::v1::UserInfo, apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use serde_path_to_error::Segment;
@@ -191,6 +193,14 @@ impl Namespace {
             api_version.is_none_or(|it| it == "v1") && kind.is_none_or(|it| it == "Namespace"),
             "namespace must be a Namespace of v1"
         );
+        // `ObjectMeta` drops the keys that it does not know.
+        let known: ObjectMeta =
+            serde_path_to_error::deserialize(&metadata).context("namespace.metadata")?;
+        let known = json!(known);
+        for (key, value) in &metadata {
+            let is_known = value.is_null() || known.get(key).is_some();
+            ensure!(is_known, "namespace.metadata: unknown field `{}`", key.escape_debug());
+        }
         let mut manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         // A merge leaves out what is null.
         json_patch::merge(&mut manifest, &json!({"spec": spec, "status": status}));

@@ -56,7 +56,10 @@ impl<'a> Namespace<'a> {
         if let Self::Unreadable(cause) = self {
             return Err(cause);
         }
-        let bare = || json!({"metadata": {"name": name, "labels": {}}}).to_string().into();
+        let bare = || {
+            let labels = json!({"kubernetes.io/metadata.name": name});
+            json!({"metadata": {"name": name, "labels": labels}}).to_string().into()
+        };
         Ok(self.labels().and_then(Labels::object).map_or_else(bare, Cow::Borrowed))
     }
 

@@ -136,9 +136,11 @@ impl Rules {
                     ));
                 }
             };
-            for expression in rule.message_expression.iter_mut().chain([&mut rule.rule]) {
+            let message =
+                rule.message_expression.as_mut().map(|it| ("the messageExpression of ", it));
+            for (part, expression) in message.into_iter().chain([("", &mut rule.rule)]) {
                 variables::link(expression, &variables)
-                    .map_err(|cause| format!("rule {name} {cause}"))?;
+                    .map_err(|cause| format!("{part}rule {name} {cause}"))?;
                 namespace_fields.add(&expression.inputs);
             }
             inputs.merge(&rule.rule.inputs);
@@ -258,17 +260,23 @@ impl Rule {
         let most = MAX_MESSAGE_BYTES.min(*room);
         let as_line = |value: &CowVal<'_, '_>| {
             let text = <&str>::of(&**value).unwrap_or_default().trim();
-            Ok((!text.is_empty() && text.len() <= most && !text.contains('\n'))
-                .then(|| text.to_owned()))
+            let is_line = !text.is_empty() && text.len() <= most && !text.contains('\n');
+            is_line.then(|| text.to_owned()).ok_or_else(|| format!("no line of 1 to {most} bytes"))
         };
-        let computed = self.message_expression.as_ref().map(|it| run.evaluate(it, None, as_line));
-        match (computed, &self.message) {
-            (Some(Ok(Some(computed))), _) => {
+        match self.message_expression.as_ref().map(|it| run.evaluate(it, None, as_line)) {
+            Some(Ok(computed)) => {
                 *room -= computed.len();
-                computed
+                return computed;
             }
-            (_, Some(message)) => message.trim().to_owned(),
-            (_, None) => format!("the object must satisfy `{}`", clipped(&self.rule.source)),
+            Some(Err(cause)) => {
+                let (rule, cause) = (&self.label, clipped(&cause));
+                tracing::debug!(rule, ?cause, "a messageExpression gave no message");
+            }
+            None => {}
+        }
+        match &self.message {
+            Some(message) => message.trim().to_owned(),
+            None => format!("the object must satisfy `{}`", clipped(&self.rule.source)),
         }
     }
 

@@ -101,12 +101,13 @@ impl Reply {
         Some(sanitized(&causes.join(". ")))
     }
 
-    /// Whether a rule refuses the write that has this `name`, or this label: `rule 1 of WebApp`.
-    pub fn is_refused_by(&self, rule: &str) -> bool {
-        self.refusals.iter().any(|it| {
+    /// One rule's part of the refusal. `rule` is its `name`, or a label such as `rule 1 of WebApp`.
+    pub fn refusal_by(&self, rule: &str) -> Option<String> {
+        let own = self.refusals.iter().find(|it| {
             matches!(it.reason, Reason::RuleBroken | Reason::RuleFailed)
                 && (it.field == rule || it.rule.as_deref() == Some(rule))
-        })
+        });
+        own.map(|refusal| sanitized(&refusal.to_string()))
     }
 
     /// The patch that stamps the object, or `None` if the write is refused or lacks no stamp.
