@@ -1,11 +1,9 @@
 # docker build --tag registry.example.com/hostmark:0.1.0 .
 FROM docker.io/library/rust:1.95-bookworm AS build
+RUN apt-get update && apt-get install --yes --no-install-recommends jq nghttp2-client
 WORKDIR /src
 COPY . .
-# hack/lib/static.sh says why it is linked in this way.
-RUN RUSTFLAGS='-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs' \
-    cargo build --release --locked --bin hostmark --target host-tuple \
-    && cp target/*/release/hostmark /hostmark
+RUN binary=$(hack/build) && cp "$binary" /hostmark
 RUN hack/notices /notices && cp /usr/share/doc/ca-certificates/copyright /notices/ca-certificates.txt
 
 FROM scratch

@@ -17,6 +17,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use hostmark_certs::{Files, Resolver};
 use hostmark_webhook::server::{Limits, Listener, Stop};
 use rustls::ServerConfig;
+use tokio::signal::unix::{SignalKind, signal};
 
 const ALLOWED: &str = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"","allowed":true}}"#;
 
@@ -51,5 +52,8 @@ async fn main() -> Result<()> {
         .route("/stamp", post(async move |body: String| (json(), stamp(&body).unwrap_or_default())))
         .layer(DefaultBodyLimit::disable());
     let listener = Listener::bind(address.parse()?, Limits::default()).await?;
-    Ok(tokio::spawn(listener.with_tls(tls).serve(routes, Stop::default())).await?)
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::spawn(listener.with_tls(tls).serve(routes, Stop::default()));
+    terminate.recv().await;
+    Ok(())
 }

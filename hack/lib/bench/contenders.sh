@@ -5,7 +5,7 @@ declare -A url
 
 # These set $hostmark and $floor. Call them before open_sandbox, which clears the HOSTMARK_ variables.
 find_hostmark() {
-  hostmark=${HOSTMARK_BENCH_BINARY:-$(build_static --bin hostmark)}
+  hostmark=${HOSTMARK_BENCH_BINARY:-$(build_release hostmark --bin hostmark)}
   [[ -f $hostmark && -x $hostmark ]] || die "'$hostmark' is not a program"
   hostmark=$(realpath "$hostmark")
 }
@@ -14,7 +14,7 @@ find_binaries() {
   find_hostmark
   floor=${hostmark%/*}/examples/floor
   # The two are built separately, or the features of development dependencies would get into hostmark too.
-  [[ ${HOSTMARK_BENCH_BINARY:-} ]] || floor=$(build_static --package hostmark-webhook --example floor)
+  [[ ${HOSTMARK_BENCH_BINARY:-} ]] || floor=$(build_release floor --package hostmark-webhook --example floor)
 }
 
 # Swaps in an ECDSA key, whose handshakes add less to the CPU measured, certified for the Service too.
