@@ -145,7 +145,7 @@ fn a_wrong_expectation_is_shown_beside_the_answer() {
 }
 
 #[test]
-fn the_debug_log_says_why_a_message_expression_gave_no_message() {
+fn the_debug_log_names_a_rule_whose_message_expression_fails() {
     let case = "- {name: a, file: shop.yaml, user: clerk, expect: {message: must satisfy}}";
     let output = run_with(case, &["--log-level=debug"]);
     output.exits(0).says("messageExpression gave no message").says("rule 6 of App");

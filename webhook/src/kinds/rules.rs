@@ -260,19 +260,16 @@ impl Rule {
         let most = MAX_MESSAGE_BYTES.min(*room);
         let as_line = |value: &CowVal<'_, '_>| {
             let text = <&str>::of(&**value).unwrap_or_default().trim();
-            let is_line = !text.is_empty() && text.len() <= most && !text.contains('\n');
-            is_line.then(|| text.to_owned()).ok_or_else(|| format!("no line of 1 to {most} bytes"))
+            Ok((!text.is_empty() && text.len() <= most && !text.contains('\n'))
+                .then(|| text.to_owned()))
         };
-        match self.message_expression.as_ref().map(|it| run.evaluate(it, None, as_line)) {
-            Some(Ok(computed)) => {
+        if let Some(expression) = &self.message_expression {
+            if let Ok(Some(computed)) = run.evaluate(expression, None, as_line) {
                 *room -= computed.len();
                 return computed;
             }
-            Some(Err(cause)) => {
-                let (rule, cause) = (&self.label, clipped(&cause));
-                tracing::debug!(rule, ?cause, "a messageExpression gave no message");
-            }
-            None => {}
+            // The cause is not logged, because it can quote the object.
+            tracing::debug!(rule = self.label, "a messageExpression gave no message");
         }
         match &self.message {
             Some(message) => message.trim().to_owned(),
