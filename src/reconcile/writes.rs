@@ -6,7 +6,7 @@
 //! write with a new intent is never delayed, and one that repeats the last intent may be.
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     fmt::Display,
     hash::{BuildHasher, Hash, RandomState},
     time::Duration,
@@ -81,7 +81,9 @@ pub struct WriteTracker {
 
 #[derive(Default)]
 struct State {
-    histories: HashMap<u64, History>,
+    /// A first sync adds and drops thousands a minute. A hash map would be allocated anew for that,
+    /// and leave holes of megabytes in the heap.
+    histories: BTreeMap<u64, History>,
     pruned_at: Option<Instant>,
 }
 
@@ -264,9 +266,8 @@ impl Write<'_> {
             is_reported: before.is_some_and(|it| it.is_reported),
         };
         let mut state = self.tracker.state.lock();
-        if state.pruned_at.is_none_or(|at| now >= at + MEMORY / 4) {
+        if state.pruned_at.is_none_or(|at| now >= at + MEMORY / 12) {
             state.histories.retain(|_, it| now < it.due_at + MEMORY);
-            state.histories.shrink_to_fit();
             state.pruned_at = Some(now);
         }
         state.histories.insert(self.id, history);

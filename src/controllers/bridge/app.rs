@@ -20,6 +20,7 @@ pub const SOURCE_KEY: &str = "hostmark.dev/source-key";
 /// The most bytes of an issuer's URL or a client's id that a gate is given.
 const MAX_SETTING_BYTES: usize = 2048;
 
+/// The cache holds one for each app, so what most apps lack is behind a pointer.
 #[derive(Clone, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct App {
@@ -29,9 +30,7 @@ pub struct App {
     /// The value of the annotation [`RENEW`], which is kept only under platform sign-on.
     pub renewal_request: Option<Interned>,
     /// The host is kept only under platform sign-on or `login`, for the redirect URI.
-    pub host: Option<Box<str>>,
-    /// The prefix is kept only with the host, which is checked against it.
-    pub host_prefix: Option<Box<str>>,
+    pub host: Option<Box<Host>>,
     /// Whether its kind has `exposure: optIn`, and it has not opted in.
     pub unexposed: bool,
     /// Whether its Namespace is outside `namespaceSelector`. The object does not say, so this is
@@ -40,9 +39,10 @@ pub struct App {
     /// Whether its stamp has the name that its kind gives its copy today.
     pub names_its_copy: bool,
     /// The Secret that its stamp names instead, which may be a copy with an earlier name.
-    pub other_secret: Option<Box<str>>,
-    /// When it was created, if it gets the default key of a source Secret that is its tenant's own.
-    pub reads_default_key_since: Option<Timestamp>,
+    pub other_secret: Option<Interned>,
+    /// Whether it gets the default key of a source Secret that is its tenant's own.
+    pub reads_default_key: bool,
+    pub created: Timestamp,
     pub terminating: bool,
     pub has_finalizer: bool,
     pub generation: Option<i64>,
@@ -57,6 +57,13 @@ pub struct App {
     pub requests: Box<[Request]>,
     /// What it says of each label in its kind's `placement`.
     pub choices: Box<[Choice]>,
+}
+
+/// An app's host, with the prefix that it is checked against.
+#[derive(Clone, Debug)]
+pub struct Host {
+    pub name: String,
+    pub prefix: Option<String>,
 }
 
 /// The part of an app that only its gate needs.
@@ -154,11 +161,12 @@ impl App {
             other_secret: stamp.filter(|name| !names_its_copy && is_dns_name(name)).map(Into::into),
             login_mode,
             unexposed: kind.needs_opt_in() && !opted_in(),
-            reads_default_key_since: None,
+            reads_default_key: false,
+            created: object.metadata.creation_timestamp.as_ref().map(|at| at.0).unwrap_or_default(),
             source_key: source_key.map(|key| abridged(key).into()),
             renewal_request: renew.map(|request| abridged(request).into()),
-            host: for_redirect(Field::Host).map(Into::into),
-            host_prefix: for_redirect(Field::HostPrefix).map(Into::into),
+            host: for_redirect(Field::Host)
+                .map(|name| Box::new(Host { name, prefix: for_redirect(Field::HostPrefix) })),
             terminating: object.is_terminating(),
             has_finalizer: object.has_finalizer(controller.config.finalizer()),
             generation: object.metadata.generation,
@@ -170,14 +178,10 @@ impl App {
             choices: kind.placement.iter().map(|it| Choice::read(object, it.0, it.1)).collect(),
         };
         let source = &controller.config.source;
-        if login_mode == LoginMode::Byo
+        app.reads_default_key = login_mode == LoginMode::Byo
             && app.wants_copy()
             && app.wanted_key(source) == source.key()
-            && !source.is_shared(controller.tenancy)
-        {
-            app.reads_default_key_since =
-                object.metadata.creation_timestamp.as_ref().map(|at| at.0);
-        }
+            && !source.is_shared(controller.tenancy);
         app
     }
 

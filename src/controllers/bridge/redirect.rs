@@ -20,6 +20,7 @@ impl AppReconciler<'_> {
         let (Some(host), Ok(admission)) = (&app.host, &self.controller.admission) else {
             return Err(fault);
         };
+        let (host, prefix) = (&host.name, host.prefix.as_deref());
         let path = kind.login.as_ref().map_or(Login::DEFAULT_CALLBACK_PATH, |it| &it.callback_path);
         let uri = format!("https://{host}{path}");
         let holder = Holder {
@@ -28,7 +29,6 @@ impl AppReconciler<'_> {
             kind: key.kind.to_string(),
             name: key.name.to_string(),
         };
-        let prefix = app.host_prefix.as_deref();
         // The webhook has not checked that no other app holds the host of an unselected app.
         let is_valid =
             !app.unselected && admission.is_valid_host(kind, &holder, prefix, Some(labels), host);

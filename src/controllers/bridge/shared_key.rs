@@ -32,8 +32,8 @@ struct Reader {
 
 impl Reader {
     fn of(key: &Key, app: &App) -> Option<Self> {
-        let created = app.reads_default_key_since?;
-        Some(Self { created, is_warned: status::warns_of_shared_key(app), key: key.clone() })
+        let is_warned = status::warns_of_shared_key(app);
+        app.reads_default_key.then(|| Self { created: app.created, is_warned, key: key.clone() })
     }
 }
 
@@ -76,7 +76,7 @@ impl KeyReaders {
 
     /// Returns the older app whose key `app` reads, unless `app` has asked for that key by name.
     pub fn older_than(&self, key: &Key, app: &App) -> Option<Key> {
-        let reads_by_default = app.reads_default_key_since.is_some() && app.source_key.is_none();
+        let reads_by_default = app.reads_default_key && app.source_key.is_none();
         let oldest = self.oldest.lock();
         let older = oldest.get(&key.tenant).filter(|older| reads_by_default && older.key != *key);
         if older.is_none() {
@@ -106,8 +106,11 @@ mod tests {
     use super::*;
 
     fn reader(name: &str, second: i64) -> Entry {
-        let reads_default_key_since = Timestamp::from_second(second).ok();
-        (Key::prefix("team", name).into(), App { reads_default_key_since, ..App::default() }.into())
+        let created = Timestamp::from_second(second).unwrap();
+        (
+            Key::prefix("team", name).into(),
+            App { created, reads_default_key: true, ..App::default() }.into(),
+        )
     }
 
     #[test]

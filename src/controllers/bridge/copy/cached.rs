@@ -13,8 +13,8 @@ use crate::reconcile::Interner;
 /// What sets one copy apart from the others of its delivery. The cache holds one for each app and
 /// cluster, and a whole [`SecretCopy`] would take about 300 bytes more.
 pub struct CachedCopy {
-    uid: Box<str>,
-    resource_version: Box<str>,
+    /// The uid and the `resourceVersion`, with a space between them. They share one allocation.
+    versioned_uid: Box<str>,
     digest: Option<Digest>,
     /// The copy without the fields that are above or in its key. Nearly all copies share one.
     rest: Arc<SecretCopy>,
@@ -27,8 +27,7 @@ impl CachedCopy {
         let mut copy = SecretCopy::read(secret, &owner, controller).trimmed();
         let (namespace, name) = (take(&mut copy.namespace).into(), take(&mut copy.name));
         let cached = Self {
-            uid: take(&mut copy.uid).into(),
-            resource_version: take(&mut copy.resource_version).into(),
+            versioned_uid: [take(&mut copy.uid), take(&mut copy.resource_version)].join(" ").into(),
             digest: copy.digest.take(),
             rest: RESTS.intern(copy),
         };
@@ -37,11 +36,12 @@ impl CachedCopy {
 
     /// Returns the whole copy, given the key under which it is cached.
     pub fn at(&self, key: &CopyKey) -> SecretCopy {
+        let (uid, resource_version) = self.versioned_uid.split_once(' ').unwrap_or_default();
         SecretCopy {
             namespace: key.namespace.to_string(),
             name: key.name.clone(),
-            uid: self.uid.to_string(),
-            resource_version: self.resource_version.to_string(),
+            uid: uid.to_owned(),
+            resource_version: resource_version.to_owned(),
             digest: self.digest,
             ..SecretCopy::clone(&self.rest)
         }

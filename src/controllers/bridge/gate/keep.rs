@@ -185,7 +185,7 @@ impl GateReconciler<'_> {
             demand,
             gate: self.gate,
             sign_in: self.sign_in(app, labels, redirect),
-            host: app.host.as_deref().map(str::to_owned),
+            host: app.host.as_ref().map(|host| host.name.clone()),
             route: self.login.route_of(&self.key.owner.name),
             policy,
             routes: BTreeMap::new(),
