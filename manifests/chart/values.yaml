@@ -204,9 +204,10 @@ controller:
   extraEnv: []
   terminationGracePeriodSeconds: 30
   resources:
+    # This covers a bridge with 100,000 apps.
     requests:
       cpu: 20m
-      memory: 64Mi
+      memory: 128Mi
     limits:
       memory: 256Mi
 
