@@ -18,6 +18,8 @@ use super::{Api, Error, body, client::DEADLINE, decode, json::ListSplitter};
 const PAGE_BYTES: usize = 16 << 20;
 /// The number of objects to ask for. The upper end is the most that an API server asks of etcd.
 const PAGE_SIZES: RangeInclusive<u32> = 100..=10_000;
+/// The most objects to ask for once a larger page has failed. It is kubectl's size.
+const SAFE_PAGE_SIZE: u32 = 500;
 /// How many times larger than the one before a page may be.
 const GROWTH: u32 = 5;
 
@@ -100,7 +102,7 @@ impl<K: DeserializeOwned> Api<K> {
         patience: Duration,
         mut visit: impl FnMut(K, &str),
     ) -> Result<String, Error> {
-        let mut size = *PAGE_SIZES.start();
+        let (mut size, mut most) = PAGE_SIZES.into_inner();
         let mut params = params.limit(size);
         loop {
             let mut largest = 0;
@@ -109,12 +111,15 @@ impl<K: DeserializeOwned> Api<K> {
                 visit(decode::from_str(json)?, json);
                 Ok(())
             });
-            let page = read.await?;
-            if page.r#continue.is_empty() {
-                return Ok(page.resource_version);
+            match read.await {
+                Ok(page) if page.r#continue.is_empty() => return Ok(page.resource_version),
+                Ok(page) => params = params.continue_token(&page.r#continue),
+                // Its objects may be far larger than those before. None has been visited yet.
+                Err(_) if largest == 0 && size > SAFE_PAGE_SIZE => most = SAFE_PAGE_SIZE,
+                Err(error) => return Err(error),
             }
-            size = next_page_size(size, largest);
-            params = params.limit(size).continue_token(&page.r#continue);
+            size = next_page_size(size, largest).min(most);
+            params = params.limit(size);
         }
     }
 

@@ -1,6 +1,7 @@
 //! Tests that a kubeconfig and its environment work as they do in kubectl, which judges each case.
 
 mod failures;
+mod pages;
 mod proxies;
 mod renewal;
 mod throttling;
