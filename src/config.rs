@@ -91,17 +91,19 @@ enum ApiVersion {
 impl Config {
     /// Reads the config file at `path`, if there is one. `base_domain` overrides the file's.
     pub fn load(path: Option<&Path>, base_domain: Option<Domain>) -> Result<Self> {
-        let config = match path {
-            Some(path) => Self::parse(&InputFile::read(path)?)?,
-            None => Self::default(),
-        };
+        Self::of_file(path.map(InputFile::read).transpose()?.as_ref(), base_domain)
+    }
+
+    /// Does the same for a file that has been read.
+    pub fn of_file(file: Option<&InputFile>, base_domain: Option<Domain>) -> Result<Self> {
+        let config = file.map(Self::parse).transpose()?.unwrap_or_default();
         let config = Self { base_domain: base_domain.or(config.base_domain), ..config };
-        let name = path.unwrap_or(Path::new("the config")).display();
-        config.check_hosts().with_context(|| name.to_string())?;
+        let name = file.map_or("the config", |file| &file.name);
+        config.check_hosts().with_context(|| name.to_owned())?;
         Ok(config)
     }
 
-    pub fn parse(file: &InputFile) -> Result<Self> {
+    fn parse(file: &InputFile) -> Result<Self> {
         let config: Self = file.single_document()?;
         config.check().with_context(|| file.name.clone())?;
         Ok(config)

@@ -4,12 +4,12 @@ use crate::{cli::TestFile, config::Config, controllers::shootauth, input::InputF
 
 /// Reads a config as a server does when it starts.
 pub fn config(text: &str) -> anyhow::Result<hostmark_webhook::Admission> {
-    Config::parse(&InputFile::new("config", text))?.admission()
+    Config::of_file(Some(&InputFile::new("config", text)), None)?.admission()
 }
 
 /// Reads a test file and runs its cases. No manifest that it names is opened.
 pub fn test_file(config: &str, text: &str) -> anyhow::Result<()> {
-    let config = Config::parse(&InputFile::new("config", config))?;
+    let config = Config::of_file(Some(&InputFile::new("config", config)), None)?;
     let (input, read) = (InputFile::new("tests", text), |_: &str| anyhow::bail!("no such file"));
     for case in TestFile::parse(input, &read, &config)?.cases {
         case.run(&config);
