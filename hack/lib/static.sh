@@ -13,11 +13,12 @@ build_release() {
   profdata=$(rustc --print target-libdir)/../bin/llvm-profdata
   [[ -x $profdata ]] || rustup component add llvm-tools >&2 || die "this needs Rust's llvm-tools"
 
-  instrumented=$(build_static '-C profile-generate' "$@") || exit
-  # A new profile makes cargo build every crate again, so one is kept while the program is the same.
-  profile=$instrumented-$(sha256sum <"$instrumented" | cut -c1-12).profdata
+  instrumented=$(build_static profile-generate "$@") || exit
+  # A new profile makes cargo build every crate again, so one is kept while its inputs are the same.
+  profile=$instrumented-$(cat "$instrumented" "${hack:?}"/../tests/{bench/config.yaml,fixtures/*.json} |
+    sha256sum | cut -c1-12).profdata
   [[ -f $profile ]] || (train "$name" "$instrumented" "$profdata" "$profile") >&2 || exit
-  build_static "-C profile-use=$profile" "$@"
+  build_static "profile-use=$profile" "$@"
 }
 
 # train NAME PROGRAM LLVM_PROFDATA PROFILE sends 8 MB of each review over HTTP/1.1, and again over HTTP/2.
@@ -42,18 +43,21 @@ train() {
   "$3" merge --output "$4" "$work"/*.profraw
 }
 
-# build_static RUSTC_FLAGS CARGO_FLAG...
+# build_static CODEGEN_OPTION CARGO_FLAG...
 # Prints the path of the program that the flags name.
 #
 # glibc rather than musl, whose allocator has one lock for all threads. From 2.34 glibc has its
 # hosts-file and DNS resolvers built in, so a static binary finds names in an empty root.
 build_static() {
-  local flags='-C target-feature=+crt-static'
+  local flags=(-C target-feature=+crt-static)
   has_glibc 2.34 || die "this needs Linux with glibc 2.34 or later, or a static binary cannot resolve names"
   # Unpacked, the relocations are 1.6 MB that every start reads into memory.
-  if has_glibc 2.36; then flags+=' -C link-arg=-Wl,-z,pack-relative-relocs'; fi
-  # Naming a target keeps the flags from procedural macros, which cannot be static.
-  RUSTFLAGS="$flags $1" cargo build --release --locked --manifest-path "$hack/../Cargo.toml" "${@:2}" \
+  if has_glibc 2.36; then flags+=(-C 'link-arg=-Wl,-z,pack-relative-relocs'); fi
+  flags+=(-C "$1")
+  # Naming a target keeps the flags from procedural macros, which cannot be static. Encoded flags
+  # may hold a path with spaces.
+  CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
+    cargo build --release --locked --manifest-path "$hack/../Cargo.toml" "${@:2}" \
     --target host-tuple --message-format json-render-diagnostics |
     jq -r '.executable // empty'
 }
