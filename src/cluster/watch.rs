@@ -140,7 +140,6 @@ impl<K: Resource + Clone + DeserializeOwned + Send + 'static> Watch<K> {
             .timeout(seconds);
         let lifetime = Duration::from_secs(seconds.into());
         let patience = lifetime + RENEWAL_MARGIN;
-        let mut gets_bookmarks = false;
         loop {
             let opened_at = Instant::now();
             let request = self.api.request().watch(&params, &version)?;
@@ -149,8 +148,8 @@ impl<K: Resource + Clone + DeserializeOwned + Send + 'static> Watch<K> {
             let mut events = pin!(events?);
             while let Ok(event) = timeout(patience, events.next()).await {
                 let Some(event) = event else {
-                    // A server without a watch cache sends no bookmarks, but ends a request on time.
-                    if !gets_bookmarks && opened_at.elapsed() >= lifetime {
+                    // A server sends no bookmark if nothing has changed, but ends a request on time.
+                    if opened_at.elapsed() >= lifetime {
                         report(WatchEvent::CaughtUp(opened_at));
                     }
                     break;
@@ -160,7 +159,6 @@ impl<K: Resource + Clone + DeserializeOwned + Send + 'static> Watch<K> {
                     ServerEvent::Deleted(json) => (json, false),
                     ServerEvent::Bookmark(bookmark) => {
                         version = bookmark.metadata.resource_version;
-                        gets_bookmarks = true;
                         report(WatchEvent::CaughtUp(opened_at));
                         continue;
                     }
