@@ -28,7 +28,7 @@ use crate::{
 /// How far behind the index may be under `hostConflicts: reserve`. A Lease outlives its write by
 /// this much, so each host is known from one of the two.
 pub const MAX_LAG: Duration = Duration::from_secs(20);
-/// How often a watch is renewed then. The server confirms near its end that nothing is missing.
+/// How often a watch is renewed then. A bookmark, or an end on time, shows that nothing is missing.
 const RENEWAL: Duration = Duration::from_secs(5);
 
 /// The hosts of all kinds and shards. A shard's are dropped when the shard goes away.
