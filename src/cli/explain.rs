@@ -99,7 +99,7 @@ pub async fn run(args: Args, mut config: Config) -> Result<ExitCode> {
     let runtime = args.runtime.open().await.transpose();
     let report = Box::pin(Explain { installation, name: &name }.app(&app, runtime)).await?;
     match args.output {
-        Format::Json => output::print(&(serde_json::to_string_pretty(&report)? + "\n"))?,
+        Format::Json => output::print_json(&report)?,
         Format::Table => output::print_table(&report.findings.iter().map(row).collect::<Vec<_>>())?,
     }
     let summary = match report

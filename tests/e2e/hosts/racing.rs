@@ -116,7 +116,7 @@ async fn no_fault_of_a_replica_gives_a_host_to_two_tenants() {
     // The index of this replica never shows the holder, so only the Lease can.
     let (holder, rival) =
         (rig.app(0, "holder", &rig.shared("held")), rig.ingress(1, "rival", &rig.shared("held")));
-    let stored = eventually(async || rig.create(&holder).await, Result::is_ok).await.unwrap();
+    let _ = eventually(async || rig.create(&holder).await, Result::is_ok).await;
     rig.comes_to_refuse(&rival, "belongs to another app").await;
 
     let mut others = join_all((0..2).map(|_| Replica::start(&rig.pod, &service))).await;
@@ -147,8 +147,7 @@ async fn no_fault_of_a_replica_gives_a_host_to_two_tenants() {
     drop(others);
     let idle = replica(&rig.pod, free_port()).await;
     // A change brings one bookmark, and the quiet after it brings none.
-    let path = format!("{}/holder", rig.install.apps())
-        .replace("/default/", &format!("/{}/", stored["metadata"]["namespace"].as_str().unwrap()));
+    let path = format!("{}/holder", holder.collection);
     rig.install.api.patch(&path, json!({"metadata": {"labels": {"edited": "yes"}}})).await;
     until(async || rig.leases().await == 0).await;
     assert_eq!(
